@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: MIT
+#
+#   make            build into build/
+#   make demo       install what is missing, build, run the main job
+#   make test       install what is missing, build, run the tests
+#   make test-full  the same, with every guest kernel and the debug kernel
+#   make lint       the formatters' and linters' checks
+#   make bench      the benchmarks
+#   make module     gpumap.ko for the kernel in KDIR; it is never loaded
+
+VERSION := 0.1.0
+
+O ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+GPUMAP_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpumap
+SUITES ?= kmod userlib trampoline tools
+JOBS ?= $(shell nproc)
+
+CC := $(CROSS_COMPILE)gcc
+AR := $(CROSS_COMPILE)ar
+CLANG ?= clang
+ifeq ($(origin NVCC),undefined)
+NVCC := $(if $(CROSS_COMPILE),,$(shell PATH="$$PATH:/usr/local/cuda/bin" command -v nvcc))
+endif
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(CI),-Werror)
+INCLUDES := -Iuapi -Iuserlib/include -Itrampoline/include
+ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(INCLUDES) \
+	-I. -DGPUMAP_VERSION='"$(VERSION)"' $(CPPFLAGS) $(CFLAGS)
+
+# Probes are built as their users build them. Debian keeps asm/types.h in a multiarch folder.
+BPF_CFLAGS := -O2 -g -target bpf -Wall $(if $(CI),-Werror) -I$(CURDIR)/trampoline/include \
+	-idirafter /usr/include/$(shell gcc -print-multiarch)
+
+export GPUMAP_CACHE CROSS_COMPILE CLANG NVCC BPF_CFLAGS
+MAKEFLAGS += --no-print-directory
+.DELETE_ON_ERROR:
+.SUFFIXES:
+
+# $(call step,CC) starts a recipe line: one short line of output, or the command with V=1.
+step = @mkdir -p $(@D)$(if $(V),; set -x;, && printf '  %-7s %s\n' $(1) $@ &&)
+objects = $(patsubst %,$(O)/obj/%.o,$(basename $(1)))
+
+.PHONY: all demo test test-full lint bench setup selftests module clean
+all:
+
+$(O)/obj/%.o: %.c
+	$(call step,CC) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(O)/obj/%.o: %.S
+	$(call step,AS) $(CC) $(ALL_CFLAGS) -Wa,-I$(O) -c $< -o $@
+
+-include userlib/build.mk
+-include trampoline/build.mk
+-include tools/build.mk
+-include tools/bench/pool.mk
+-include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
+
+all: $(BENCHES)
+
+setup:
+	@tools/setup
+
+# The module's suite needs nothing from user space, so it cross-builds with a compiler alone.
+selftests: $(if $(filter-out kmod,$(SUITES)),all)
+	@$(MAKE) -C selftests O=$(abspath $(O)) SUITES='$(SUITES)'
+
+demo: setup
+	@$(MAKE) -s -j$(JOBS) all
+	@tools/demo $(O)
+
+test test-full: setup
+	@$(MAKE) -j$(JOBS) selftests
+	@selftests/run $(if $(filter test-full,$@),--full) $(O)
+
+lint: setup
+	@tools/lint $(ALL_CFLAGS)
+
+bench: all
+	@tools/bench/run $(BENCHES)
+
+module:
+	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+
+clean:
+	rm -rf $(O)
