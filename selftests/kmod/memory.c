@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+/* Looking at pages from outside the module: through pagemap, and through the stand-in driver. */
+#include "guest.h"
+
+#define PAGEMAP_PRESENT (1ULL << 63)
+#define PAGEMAP_PFN ((1ULL << 55) - 1)
+
+int driver_open(void)
+{
+	int fd = open(GPUMAP_TEST_DEVICE, O_RDWR | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+/* Returns the pin's handle. */
+int driver_pin(int driver, void *addr, size_t size, int method)
+{
+	struct gpumap_test_pin pin = { .addr = (uintptr_t)addr, .size = size, .method = method };
+
+	return call(driver, GPUMAP_TEST_IOC_PIN, &pin) ?: (int)pin.handle;
+}
+
+int driver_unpin(int driver, int handle)
+{
+	return call(driver, GPUMAP_TEST_IOC_UNPIN, &(struct gpumap_test_unpin){ handle });
+}
+
+int driver_read(int driver, int handle, size_t offset, void *data, size_t size)
+{
+	struct gpumap_test_io io = { (uintptr_t)data, offset, size, handle, 0 };
+
+	return call(driver, GPUMAP_TEST_IOC_READ, &io);
+}
+
+int driver_write(int driver, int handle, size_t offset, const void *data, size_t size)
+{
+	struct gpumap_test_io io = { (uintptr_t)data, offset, size, handle, 0 };
+
+	return call(driver, GPUMAP_TEST_IOC_WRITE, &io);
+}
+
+/* Returns the bytes that it took. Memory stays fragmented until @driver is closed. */
+long long driver_fragment(int driver)
+{
+	struct gpumap_test_fragment fragment;
+
+	return call(driver, GPUMAP_TEST_IOC_FRAGMENT, &fragment) ?: (long long)fragment.held;
+}
+
+/* Returns the physical address at which all of the range lies in one piece, or 0. */
+static uint64_t phys_of_range(const void *addr, size_t size)
+{
+	FILE *pagemap = fopen("/proc/self/pagemap", "re");
+	uint64_t first = 0, entry;
+
+	if (!pagemap)
+		return 0;
+	fseeko(pagemap, (off_t)((uintptr_t)addr / PAGE * sizeof(entry)), SEEK_SET);
+	for (size_t i = 0; i * PAGE < size; i++) {
+		if (fread(&entry, sizeof(entry), 1, pagemap) != 1 || !(entry & PAGEMAP_PRESENT) ||
+		    (i && (entry & PAGEMAP_PFN) != first + i)) {
+			first = 0;
+			break;
+		}
+		if (!i)
+			first = entry & PAGEMAP_PFN;
+	}
+	fclose(pagemap);
+	return first * PAGE;
+}
+
+uint64_t phys_of(const void *addr)
+{
+	return phys_of_range(addr, 1);
+}
+
+bool is_contiguous(const void *addr, size_t size)
+{
+	return phys_of_range(addr, size);
+}
+
+bool is_filled(const void *addr, size_t size, uint8_t byte)
+{
+	const uint8_t *bytes = addr;
+
+	return bytes[0] == byte && !memcmp(bytes, bytes + 1, size - 1);
+}
