@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The mailbox's client: gpumap_call() runs a host function from a kernel.
+ * <gpumap/mailbox_layout.h> states the protocol's invariants.
+ */
+#ifndef GPUMAP_CALL_H
+#define GPUMAP_CALL_H
+
+#include <gpumap/arch.h>
+#include <gpumap/mailbox_layout.h>
+
+/* Pauses between polls double up to this. */
+#define GPUMAP_MAX_PAUSE_NS 16384
+/* The first polls fetch the whole reply, which saves a quick call one trip over the link. */
+#ifndef GPUMAP_EAGER_POLLS
+#define GPUMAP_EAGER_POLLS 3
+#endif
+/* A wait for a port may stand behind many calls, so it gets this many timeouts. */
+#define GPUMAP_PORT_PATIENCE 16
+
+struct gpumap_wait {
+	uint64_t start;
+	uint64_t limit_ns;
+	uint32_t polls;
+};
+
+/* The lanes that call together, and the port that they hold. */
+struct gpumap_line {
+	uint32_t lanes;
+	uint32_t index;
+	uint32_t seq;
+	struct gpumap_doorbell *doorbell;
+	struct gpumap_port *port;
+};
+
+/*
+ * Pauses, and returns false once the wait is over. Time alone cannot end it, for the context may
+ * have been descheduled: it must also have polled for a fair share of that time.
+ */
+GPUMAP_FN bool gpumap_wait_more(struct gpumap_wait *wait)
+{
+	uint32_t polls = wait->polls++;
+
+	if (!polls)
+		wait->start = gpumap_now();
+	if (polls < GPUMAP_EAGER_POLLS)
+		return true;
+	gpumap_sleep(polls < 24 ? GPUMAP_MAX_PAUSE_NS >> (24 - polls) / 3 : GPUMAP_MAX_PAUSE_NS);
+	return polls < wait->limit_ns / GPUMAP_MAX_PAUSE_NS / 8 ||
+	       gpumap_now() - wait->start < wait->limit_ns;
+}
+
+GPUMAP_FN struct gpumap_mailbox_header *gpumap_header(const struct gpumap_caller *caller)
+{
+	return (struct gpumap_mailbox_header *)(uintptr_t)caller->header;
+}
+
+GPUMAP_FN uint64_t *gpumap_lock(struct gpumap_caller *caller, uint32_t index)
+{
+	return (uint64_t *)(caller + 1) + index;
+}
+
+/* After a timeout, calls fail at once until the server shows life again. */
+GPUMAP_FN bool gpumap_stalled(struct gpumap_caller *caller)
+{
+	uint64_t stalled = gpumap_load(&caller->stalled);
+
+	if (!stalled)
+		return false;
+	if (stalled == gpumap_load(&gpumap_header(caller)->heartbeat) + 1)
+		return true;
+	gpumap_store(&caller->stalled, 0);
+	return false;
+}
+
+/* The leader's search for a free port. Returns its index, or -1. */
+GPUMAP_FN uint32_t gpumap_find_port(struct gpumap_caller *caller, uint32_t *seq)
+{
+	struct gpumap_wait wait = { 0, caller->timeout_ns * GPUMAP_PORT_PATIENCE, 0 };
+	uint32_t index = (gpumap_sm_id() * 67 + gpumap_warp_id()) % caller->port_count;
+
+	while (!gpumap_stalled(caller)) {
+		uint64_t old = gpumap_fetch_or(gpumap_lock(caller, index), GPUMAP_PORT_BUSY);
+
+		if (!(old & GPUMAP_PORT_BUSY)) {
+			*seq = (uint32_t)old;
+			return index;
+		}
+		if (!gpumap_wait_more(&wait))
+			break;
+		if (++index == caller->port_count)
+			index = 0;
+	}
+	return ~0U;
+}
+
+GPUMAP_FN bool gpumap_line_open(struct gpumap_caller *caller, struct gpumap_line *line)
+{
+	uint32_t index = 0, seq = 0;
+
+	if (gpumap_leads(line->lanes))
+		index = gpumap_find_port(caller, &seq);
+	line->index = gpumap_broadcast(line->lanes, index);
+	line->seq = gpumap_broadcast(line->lanes, seq);
+	if (line->index == ~0U)
+		return false;
+	line->doorbell = (struct gpumap_doorbell *)(uintptr_t)caller->doorbells + line->index;
+	line->port = (struct gpumap_port *)(uintptr_t)caller->ports + line->index;
+	return true;
+}
+
+/*
+ * A reply proves that all of the request has landed, so the port can pass to the next warp with no
+ * fence. Without one, our stores could still be on their way and overwrite that warp's.
+ */
+GPUMAP_FN void gpumap_line_close(struct gpumap_caller *caller, struct gpumap_line *line,
+				 bool answered)
+{
+	if (!answered) {
+		gpumap_store(&caller->stalled, gpumap_load(&gpumap_header(caller)->heartbeat) + 1);
+		gpumap_fence();
+	}
+	gpumap_sync(line->lanes);
+	if (gpumap_leads(line->lanes))
+		gpumap_store(gpumap_lock(caller, line->index), line->seq);
+}
+
+GPUMAP_FN void gpumap_line_advance(struct gpumap_line *line)
+{
+	uint32_t last = line->seq;
+
+	line->seq = GPUMAP_NEXT_SEQ(last);
+	if (!GPUMAP_SEQ_CHANGED_HALF(last, line->seq))
+		return;
+	if (gpumap_leads(line->lanes)) {
+		for (uint32_t i = 0; i < GPUMAP_PACKET_VALUES * GPUMAP_LANES; i++)
+			gpumap_store2(&line->port->request[i / GPUMAP_LANES][i % GPUMAP_LANES].lo, 0, 0);
+		/* Some of these words belong to lanes that no reply will vouch for. */
+		gpumap_fence();
+	}
+	gpumap_sync(line->lanes);
+}
+
+GPUMAP_FN void gpumap_line_send(struct gpumap_line *line, uint32_t op, uint32_t counts,
+				uint32_t packet, const uint64_t *values, uint32_t count)
+{
+	uint32_t lane = gpumap_lane_id();
+	uint32_t seq;
+
+	gpumap_line_advance(line);
+	seq = line->seq;
+	for (uint32_t i = 0; i < count; i++)
+		gpumap_store2(&line->port->request[i][lane].lo, GPUMAP_WORD(seq, values[i]),
+			      GPUMAP_WORD(seq, values[i] >> 32));
+	if (gpumap_leads(line->lanes)) {
+		gpumap_store2(&line->doorbell->counts, GPUMAP_WORD(seq, counts),
+			      GPUMAP_WORD(seq, packet));
+		gpumap_store2(&line->doorbell->lanes, GPUMAP_WORD(seq, line->lanes),
+			      GPUMAP_WORD(seq, op));
+	}
+}
+
+GPUMAP_FN bool gpumap_line_fetch(struct gpumap_line *line, uint64_t *values, uint32_t count)
+{
+	uint32_t lane = gpumap_lane_id();
+	uint32_t wrong = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t lo, hi;
+
+		gpumap_load2(&line->port->reply[i][lane].lo, &lo, &hi);
+		wrong |= (GPUMAP_WORD_SEQ(lo) ^ line->seq) | (GPUMAP_WORD_SEQ(hi) ^ line->seq);
+		values[i] = hi << 32 | GPUMAP_WORD_DATA(lo);
+	}
+	return !wrong;
+}
+
+/* Returns false on a timeout, in all lanes alike. */
+GPUMAP_FN bool gpumap_line_receive(struct gpumap_line *line, uint64_t timeout_ns, int *result,
+				   uint64_t *values, uint32_t count)
+{
+	struct gpumap_wait wait = { 0, timeout_ns, 0 };
+
+	do {
+		uint64_t status = gpumap_load(&line->port->status);
+		bool whole = false;
+
+		if (wait.polls < GPUMAP_EAGER_POLLS || GPUMAP_WORD_SEQ(status) == line->seq)
+			whole = gpumap_line_fetch(line, values, count);
+		*result = (int)GPUMAP_WORD_DATA(status);
+		if (gpumap_all(line->lanes, whole && GPUMAP_WORD_SEQ(status) == line->seq))
+			return true;
+	} while (gpumap_all(line->lanes, gpumap_wait_more(&wait)));
+	return false;
+}
+
+/*
+ * gpumap_call - run the host's handler for @op and wait for its reply
+ * @caller: from gpumap_client_caller()
+ * @request, @reply: arrays of up to GPUMAP_CALL_VALUES values; either count may be 0
+ *
+ * Any threads may call, divergent or not; the lanes that arrive together share one trip. The call
+ * orders nothing else: fence before it if the handler reads other memory that this thread wrote.
+ *
+ * Returns the handler's result, -ENOSYS if there is no handler, -EINVAL for too many values, or
+ * -ETIMEDOUT. After a timeout @reply is undefined, and the handler may still run, at most once.
+ */
+GPUMAP_FN int gpumap_call(struct gpumap_caller *caller, uint32_t op, const uint64_t *request,
+			  uint32_t request_count, uint64_t *reply, uint32_t reply_count)
+{
+	uint32_t counts = request_count | reply_count << 16;
+	uint32_t turn = GPUMAP_PACKETS(request_count) - 1;
+	uint32_t packets = turn + GPUMAP_PACKETS(reply_count);
+	struct gpumap_line line;
+	bool answered = false;
+	int result = 0;
+
+	if (request_count > GPUMAP_CALL_VALUES || reply_count > GPUMAP_CALL_VALUES)
+		return -GPUMAP_EINVAL;
+	if (caller->version != GPUMAP_MAILBOX_VERSION)
+		return -GPUMAP_EPROTO;
+
+	line.lanes = gpumap_match(gpumap_active(), (uintptr_t)caller);
+	line.lanes = gpumap_match(line.lanes, (uint64_t)op << 32 | counts);
+	if (gpumap_line_open(caller, &line)) {
+		for (uint32_t packet = 0; packet < packets && result >= 0; packet++) {
+			uint32_t sent = packet <= turn ? packet * GPUMAP_PACKET_VALUES : request_count;
+			uint32_t got = packet < turn ? 0 : (packet - turn) * GPUMAP_PACKET_VALUES;
+
+			gpumap_line_send(&line, op, counts, packet, request + sent,
+					 GPUMAP_PACKET_SHARE(request_count, sent));
+			answered = gpumap_line_receive(&line, caller->timeout_ns, &result, reply + got,
+						       packet < turn ? 0 : GPUMAP_PACKET_SHARE(reply_count, got));
+			if (!answered)
+				break;
+		}
+		gpumap_line_close(caller, &line, answered);
+	}
+	if (answered)
+		return result;
+	gpumap_count(&gpumap_header(caller)->timeouts);
+	return -GPUMAP_ETIMEDOUT;
+}
+
+#endif
