@@ -26,7 +26,7 @@ static const char *why_pages_are_unfit(struct gpumap_range range)
 		if (!pfn_valid(pfn) || PageHighMem(pfn_to_page(pfn)))
 			return "is not RAM in the kernel's linear map";
 		if (page_zonenum(pfn_to_page(pfn)) == ZONE_MOVABLE)
-			return "is in movable memory, which cannot be pinned for long: place it lower";
+			return "is in movable memory, where long-term pins fail: place it lower";
 		if (!PageReserved(pfn_to_page(pfn)))
 			return "was not set aside at boot";
 	}
@@ -38,11 +38,11 @@ static const char *why_region_is_unfit(struct device_node *node, struct gpumap_r
 	struct reserved_mem *region = of_reserved_mem_lookup(node);
 
 	if (of_property_read_bool(node, "no-map"))
-		return "is no-map, but drivers reach pinned pages through the linear map: drop no-map";
+		return "is no-map, but pinned pages must be in the linear map: drop no-map";
 	if (of_property_read_bool(node, "reusable"))
 		return "is reusable (CMA), where a long-term pin never returns: drop reusable";
 	if (!region || !region->size)
-		return "was not set aside at boot: it must be in the tree that the kernel starts with";
+		return "was not set aside at boot: the boot loader must put it in the tree";
 	if (region->ops)
 		return "belongs to another allocator: drop its compatible";
 	if (!PAGE_ALIGNED(region->base | region->size))

@@ -4,7 +4,7 @@
 
 #include <linux/kernel.h>
 
-#define GPUMAP_RUNS_MAX_PAGES (1UL << 30)
+#define GPUMAP_RUNS_MAX_PAGES BIT(30)
 
 /* The free runs in a span of pages: at its start, at its end, and the longest anywhere. */
 struct gpumap_runs_node {

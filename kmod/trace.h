@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A buffer's life is gpumap_alloc, gpumap_wait if a driver still holds it, gpumap_zero, gpumap_free. */
+/* A buffer's events are alloc, wait if a driver still holds it, zero, and free. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM gpumap
 

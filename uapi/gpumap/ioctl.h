@@ -17,9 +17,9 @@
 #define GPUMAP_ABI_VERSION 1
 #define GPUMAP_LABEL_SIZE 32
 
-#define GPUMAP_FEATURE_SHARE (1ULL << 0) /* GPUMAP_IOC_SHARE */
-#define GPUMAP_FEATURE_EXPORT (1ULL << 1) /* GPUMAP_IOC_EXPORT */
-#define GPUMAP_FEATURE_NEXT (1ULL << 2) /* GPUMAP_IOC_NEXT */
+#define GPUMAP_FEATURE_SHARE 0x1ULL /* GPUMAP_IOC_SHARE */
+#define GPUMAP_FEATURE_EXPORT 0x2ULL /* GPUMAP_IOC_EXPORT */
+#define GPUMAP_FEATURE_NEXT 0x4ULL /* GPUMAP_IOC_NEXT */
 
 /* Sizes are in bytes. */
 struct gpumap_ioc_info {
@@ -45,7 +45,7 @@ struct gpumap_ioc_alloc {
 	char label[GPUMAP_LABEL_SIZE]; /* NUL-terminated, no control characters */
 };
 
-#define GPUMAP_QUERY_READ_ONLY (1ULL << 0)
+#define GPUMAP_QUERY_READ_ONLY 0x1ULL
 
 struct gpumap_ioc_query {
 	__aligned_u64 size; /* whole pages; 0 until the buffer is sized */
@@ -55,7 +55,7 @@ struct gpumap_ioc_query {
 	char label[GPUMAP_LABEL_SIZE];
 };
 
-#define GPUMAP_SHARE_READ_ONLY (1ULL << 0)
+#define GPUMAP_SHARE_READ_ONLY 0x1ULL
 
 /* The call returns another fd for the buffer, close-on-exec, with no more access than this one. */
 struct gpumap_ioc_share {
