@@ -3,6 +3,7 @@
 #include "guest.h"
 
 #include <err.h>
+#include <sys/socket.h>
 
 int call(int fd, unsigned long request, void *args)
 {
@@ -106,4 +107,34 @@ bool pool_drains_to(uint64_t used)
 		usleep(10000);
 	}
 	return false;
+}
+
+union fd_message {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+int send_fd(int socket, int fd)
+{
+	union fd_message control = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
+						 .cmsg_level = SOL_SOCKET,
+						 .cmsg_type = SCM_RIGHTS } };
+	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	return sendmsg(socket, &message, 0) < 0 ? -errno : 0;
+}
+
+int receive_fd(int socket)
+{
+	union fd_message control;
+	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	int fd;
+
+	if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) < 0)
+		return -errno;
+	if (!message.msg_controllen)
+		return -ENOMSG;
+	memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
+	return fd;
 }

@@ -61,6 +61,8 @@ struct gpumap_ioc_query buffer_query(int fd);
 struct gpumap_ioc_next buffer_describe(uint64_t id);
 struct gpumap_ioc_info pool_info(void);
 bool pool_drains_to(uint64_t used);
+int send_fd(int socket, int fd); /* both on a datagram socket */
+int receive_fd(int socket);
 
 /* memory.c: pages, and the stand-in driver */
 int driver_open(void);

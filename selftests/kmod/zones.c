@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT
+/* Which memory the pool may take, in a guest with two equal NUMA nodes, CMA and a movable zone. */
+#include "fixture.h"
+
+/* Asks sysfs which node has the memory section that holds @phys. */
+static bool is_on_node(uint64_t phys, int node)
+{
+	uint64_t block =
+		strtoull(read_text("/sys/devices/system/memory/block_size_bytes"), NULL, 16);
+	char path[96];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/memory%llu", node,
+		 (unsigned long long)(phys / block));
+	return !access(path, F_OK);
+}
+
+TEST_F(gpumap, the_pool_comes_from_the_chosen_node)
+{
+	for (int node = 0; node < 2; node++) {
+		char params[64];
+		int fd;
+
+		snprintf(params, sizeof(params), "pool_size=8M node=%d", node);
+		ASSERT_EQ(0, load_both(params));
+		fd = buffer_new(PAGE);
+		EXPECT_TRUE(is_on_node(buffer_query(fd).phys, node));
+		EXPECT_FALSE(is_on_node(buffer_query(fd).phys, !node));
+		close(fd);
+	}
+}
+
+static bool pins_in_place(int driver, size_t size)
+{
+	int fd = buffer_open();
+	void *addr = buffer_map(fd, size);
+	struct gpumap_test_pin pin = { .addr = (uintptr_t)addr,
+				       .size = size,
+				       .method = GPUMAP_TEST_PIN_LONGTERM };
+
+	return !call(driver, GPUMAP_TEST_IOC_PIN, &pin) && pin.runs == 1 &&
+	       pin.phys == buffer_query(fd).phys;
+}
+
+/* Loads the largest pool that @node gives, which must not be for want of memory elsewhere. */
+static int load_largest_pool(int node)
+{
+	int err = -ENOMEM;
+
+	for (int mib = 480; mib > 0 && err == -ENOMEM; mib -= 32) {
+		char params[64];
+
+		snprintf(params, sizeof(params), "pool_size=%dM node=%d", mib, node);
+		err = load_both(params);
+	}
+	return err;
+}
+
+/* A long-term pin tries to move pages out of both, and would fail or never return. */
+static void check_largest_pool(struct __test_metadata *_metadata, int driver, int node)
+{
+	size_t size;
+
+	log_clear();
+	ASSERT_EQ(0, load_largest_pool(node));
+	EXPECT_TRUE(log_has("outside CMA and movable memory"));
+	alarm(120);
+	while ((size = pool_info().largest_free)) {
+		ASSERT_TRUE(pins_in_place(driver, size));
+	}
+}
+
+TEST_F(gpumap, the_largest_pool_takes_no_cma)
+{
+	if (read_field("/proc/meminfo", "CmaTotal:") <= 0)
+		SKIP(return, "this kernel has no CMA for DMA");
+	check_largest_pool(_metadata, self->driver, 0);
+}
+
+TEST_F(gpumap, the_largest_pool_takes_no_movable_memory)
+{
+	ASSERT_NE(NULL, strstr(read_text("/proc/buddyinfo"), "Node 1, zone  Movable"));
+	check_largest_pool(_metadata, self->driver, 1);
+}
+
+TEST_HARNESS_MAIN
