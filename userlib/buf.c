@@ -22,17 +22,28 @@ static size_t page_size(void)
 	return sysconf(_SC_PAGESIZE);
 }
 
-static int buf_new(void *ptr, size_t size, enum gpumap_backing backing, struct gpumap_buf **out)
+static int close_buf(struct gpumap_resource *resource)
 {
-	struct gpumap_buf *buf = calloc(1, sizeof(*buf));
+	return gpumap_buf_free(GPUMAP_OWNER(resource, struct gpumap_buf, resource));
+}
+
+static int buf_new(const struct gpumap_buf *shape, struct gpumap_buf **out)
+{
+	struct gpumap_buf *buf = malloc(sizeof(*buf));
+	int err;
 
 	if (!buf)
 		return gpumap_fail(ENOMEM, "out of memory");
-	buf->ptr = ptr;
-	buf->size = size;
-	buf->fd = -1;
-	buf->backing = backing;
-	pthread_mutex_init(&buf->lock, NULL);
+	*buf = *shape;
+	buf->region.buf = buf;
+	buf->region.range.start = (uintptr_t)buf->ptr;
+	buf->region.range.size = buf->size;
+	err = gpumap_region_add(&buf->region);
+	if (err) {
+		free(buf);
+		return err;
+	}
+	gpumap_resource_add(&buf->resource, close_buf, NULL);
 	*out = buf;
 	return 0;
 }
@@ -41,6 +52,9 @@ static int buf_new(void *ptr, size_t size, enum gpumap_backing backing, struct g
 static int buf_map(int fd, size_t size, enum gpumap_backing backing, bool read_only,
 		   struct gpumap_buf **out)
 {
+	struct gpumap_buf shape = {
+		.size = size, .fd = fd, .backing = backing, .read_only = read_only
+	};
 	void *ptr = mmap(NULL, size, PROT_READ | (read_only ? 0 : PROT_WRITE),
 			 MAP_SHARED | MAP_POPULATE, fd, 0);
 	int err;
@@ -49,11 +63,10 @@ static int buf_map(int fd, size_t size, enum gpumap_backing backing, bool read_o
 		err = gpumap_fail(errno, "cannot map %s: %m", SIZE_TEXT(size));
 		goto close_fd;
 	}
-	err = buf_new(ptr, size, backing, out);
+	shape.ptr = ptr;
+	err = buf_new(&shape, out);
 	if (err)
 		goto unmap;
-	(*out)->fd = fd;
-	(*out)->read_only = read_only;
 	return 0;
 
 unmap:
@@ -84,12 +97,12 @@ static int pool_refusal(int fd, int err, size_t size)
 		return gpumap_fail(err, "cannot allocate %s: over quota (this user holds %s of %s)",
 				   SIZE_TEXT(size), SIZE_TEXT(info.quota_used),
 				   SIZE_TEXT(info.quota));
-	return gpumap_fail(err, "cannot allocate %s: the pool%s %s (%s of %s in use)\n" POOL_ADVICE,
-			   SIZE_TEXT(size),
-			   err == ENOSPC ? " is too full, with room for" : "'s largest free run is",
-			   SIZE_TEXT(err == ENOSPC ? info.pool_size - info.pool_used :
-						     info.largest_free),
-			   SIZE_TEXT(info.pool_used), SIZE_TEXT(info.pool_size));
+	return gpumap_fail(
+		err, "cannot allocate %s: the pool%s %s (%s of %s in use)\n" POOL_ADVICE,
+		SIZE_TEXT(size),
+		err == ENOSPC ? " is too full, with room for" : "'s largest free run is",
+		SIZE_TEXT(err == ENOSPC ? info.pool_size - info.pool_used : info.largest_free),
+		SIZE_TEXT(info.pool_used), SIZE_TEXT(info.pool_size));
 }
 
 /* Takes @fd, a fresh open of the device, over. */
@@ -126,11 +139,29 @@ static int memfd_alloc(size_t size, const struct gpumap_buf_opts *opts, struct g
 	if (fd < 0)
 		return gpumap_fail(errno, "cannot create a memfd: %m");
 	/* Sealed, so that no holder can truncate the buffer under the others. */
-	if (!ftruncate(fd, size) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+	if (!ftruncate(fd, size) &&
+	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		return buf_map(fd, size, GPUMAP_BACKING_MEMFD, false, out);
 	err = gpumap_fail(errno, "cannot allocate %s of shared memory: %m", SIZE_TEXT(size));
 	close(fd);
 	return err;
+}
+
+int gpumap_buf_read_opts(struct gpumap_buf_opts *opts, const struct gpumap_buf_opts *theirs)
+{
+	int err = gpumap_copy_opts(opts, sizeof(*opts), theirs);
+
+	if (err)
+		return err;
+	if (opts->flags || opts->backing > GPUMAP_BACKING_MEMFD)
+		return gpumap_fail(EINVAL, "unknown flags or backing in a buffer's options");
+	if (opts->align & (opts->align - 1))
+		return gpumap_fail(EINVAL, "alignment %llu is not a power of two",
+				   (unsigned long long)opts->align);
+	for (const char *c = opts->label; c && *c; c++)
+		if ((unsigned char)*c < ' ' || *c == 0x7f)
+			return gpumap_fail(EINVAL, "a label cannot hold control characters");
+	return 0;
 }
 
 int gpumap_buf_alloc(size_t size, const struct gpumap_buf_opts *user_opts, struct gpumap_buf **buf)
@@ -139,14 +170,9 @@ int gpumap_buf_alloc(size_t size, const struct gpumap_buf_opts *user_opts, struc
 	const char *fallback = NULL;
 	int err;
 
-	err = gpumap_copy_opts(&opts, sizeof(opts), user_opts);
+	err = gpumap_buf_read_opts(&opts, user_opts);
 	if (err)
 		return err;
-	if (opts.flags || opts.backing > GPUMAP_BACKING_MEMFD)
-		return gpumap_fail(EINVAL, "unknown flags or backing in a buffer's options");
-	if (opts.align & (opts.align - 1))
-		return gpumap_fail(EINVAL, "alignment %llu is not a power of two",
-				   (unsigned long long)opts.align);
 	if (!size || size > PTRDIFF_MAX)
 		return gpumap_fail(EINVAL, "cannot allocate a buffer of %s", SIZE_TEXT(size));
 	size = (size + page_size() - 1) & -page_size();
@@ -202,10 +228,14 @@ int gpumap_buf_import(int fd, struct gpumap_buf **buf)
 
 int gpumap_buf_wrap(void *ptr, size_t size, struct gpumap_buf **buf)
 {
+	struct gpumap_buf shape = {
+		.ptr = ptr, .size = size, .fd = -1, .backing = GPUMAP_BACKING_FOREIGN
+	};
+
 	if (!ptr || !size || ((uintptr_t)ptr | size) % page_size())
 		return gpumap_fail(EINVAL, "cannot wrap %zu bytes at %p: they are not whole pages",
 				   size, ptr);
-	return buf_new(ptr, size, GPUMAP_BACKING_FOREIGN, buf);
+	return buf_new(&shape, buf);
 }
 
 int gpumap_buf_free(struct gpumap_buf *buf)
@@ -214,14 +244,17 @@ int gpumap_buf_free(struct gpumap_buf *buf)
 
 	if (!buf)
 		return 0;
+	if (buf->in_arena)
+		return gpumap_fail(EINVAL, "the buffer belongs to an arena: trim or free that");
 	err = gpumap_buf_unregister(buf);
 	if (err)
 		return err;
+	gpumap_resource_remove(&buf->resource);
+	gpumap_region_remove(&buf->region);
 	if (buf->backing != GPUMAP_BACKING_FOREIGN) {
 		munmap(buf->ptr, buf->size);
 		close(buf->fd);
 	}
-	pthread_mutex_destroy(&buf->lock);
 	free(buf);
 	return 0;
 }
@@ -234,6 +267,11 @@ void *gpumap_buf_ptr(const struct gpumap_buf *buf)
 size_t gpumap_buf_size(const struct gpumap_buf *buf)
 {
 	return buf->size;
+}
+
+int gpumap_buf_is_read_only(const struct gpumap_buf *buf)
+{
+	return buf->read_only;
 }
 
 int gpumap_buf_fd(const struct gpumap_buf *buf)

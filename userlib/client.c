@@ -4,17 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <gpumap/mailbox_layout.h>
-
-#include "internal.h"
+#include "mailbox.h"
 
 #define DEFAULT_TIMEOUT_MS 2000
-
-struct gpumap_client {
-	struct gpumap_mailbox_header *header;
-	struct gpumap_context context; /* no handle on the CPU's side */
-	uint64_t caller;
-};
 
 static bool fits(uint64_t offset, uint64_t length, size_t size)
 {
@@ -38,7 +30,7 @@ static int check_header(const struct gpumap_mailbox_header *header, size_t size)
 
 /*
  * Carries on from the last client's sequence numbers. It may have died halfway through a packet,
- * whose number we are about to use again, so what it left is wiped.
+ * whose number we are about to use again, so what it left is wiped, unless that is whole: a post.
  */
 static void resume_ports(struct gpumap_mailbox_header *header, uint64_t *locks)
 {
@@ -49,6 +41,10 @@ static void resume_ports(struct gpumap_mailbox_header *header, uint64_t *locks)
 		uint64_t *words = (uint64_t *)port->request;
 
 		locks[i] = GPUMAP_WORD_SEQ(__atomic_load_n(&doorbell->lanes, __ATOMIC_RELAXED));
+		if (gpumap_packet_waits(doorbell, port)) {
+			locks[i] |= GPUMAP_PORT_POSTED;
+			continue;
+		}
 		__atomic_store_n(&doorbell->op, 0, __ATOMIC_RELAXED);
 		__atomic_store_n(&doorbell->counts, 0, __ATOMIC_RELAXED);
 		__atomic_store_n(&doorbell->packet, 0, __ATOMIC_RELAXED);
@@ -61,22 +57,22 @@ static void resume_ports(struct gpumap_mailbox_header *header, uint64_t *locks)
 static int move_to_gpu(struct gpumap_client *client, const void *caller, size_t size)
 {
 	struct gpumap_visit visit;
-	int err, result;
+	void *memory;
+	int err;
 
 	err = gpumap_context_current(&client->context);
 	if (!err)
-		err = gpumap_context_enter(&client->context, &visit);
+		err = gpumap_device_alloc(size, &memory);
 	if (err)
 		return err;
-	result = gpumap_cuda.cuMemAlloc(&client->caller, size);
-	if (result) {
-		err = gpumap_cuda_fail(result, "allocate device memory for the mailbox");
-	} else {
+	client->caller = (uintptr_t)memory;
+	err = gpumap_context_enter(&client->context, &visit);
+	if (!err) {
 		err = gpumap_cuda_upload(client->caller, caller, size);
-		if (err)
-			gpumap_cuda.cuMemFree(client->caller);
+		gpumap_context_leave(&visit);
 	}
-	gpumap_context_leave(&visit);
+	if (err)
+		gpumap_device_free(memory);
 	return err;
 }
 
@@ -101,7 +97,8 @@ static int make_caller(struct gpumap_client *client, struct gpumap_buf *buf,
 		.header = base,
 		.doorbells = base + header->doorbells_offset,
 		.ports = base + header->ports_offset,
-		.timeout_ns = (opts->timeout_ms ? opts->timeout_ms : DEFAULT_TIMEOUT_MS) * 1000000ULL,
+		.timeout_ns =
+			(opts->timeout_ms ? opts->timeout_ms : DEFAULT_TIMEOUT_MS) * 1000000ULL,
 	};
 	resume_ports(client->header, (uint64_t *)(caller + 1));
 	if (opts->side == GPUMAP_SIDE_CPU) {
@@ -111,6 +108,20 @@ static int make_caller(struct gpumap_client *client, struct gpumap_buf *buf,
 	err = move_to_gpu(client, caller, size);
 	free(caller);
 	return err;
+}
+
+static int close_client(struct gpumap_resource *resource)
+{
+	return gpumap_client_close(GPUMAP_OWNER(resource, struct gpumap_client, resource));
+}
+
+/* The mailbox may be another process's, and outlive this one. */
+static void disconnect_at_exit(struct gpumap_resource *resource)
+{
+	struct gpumap_client *client = GPUMAP_OWNER(resource, struct gpumap_client, resource);
+
+	if (!client->context.handle || gpumap_context_gone(&client->context))
+		__atomic_store_n(&client->header->connected, 0, __ATOMIC_RELEASE);
 }
 
 int gpumap_client_open(struct gpumap_buf *buf, const struct gpumap_client_opts *user_opts,
@@ -143,28 +154,28 @@ int gpumap_client_open(struct gpumap_buf *buf, const struct gpumap_client_opts *
 		free(client);
 		return err;
 	}
+	gpumap_resource_add(&client->resource, close_client, disconnect_at_exit);
 	*out = client;
 	return 0;
 }
 
 int gpumap_client_close(struct gpumap_client *client)
 {
-	struct gpumap_visit visit;
+	int err;
 
 	if (!client)
 		return 0;
-	if (!client->context.handle) {
+	err = gpumap_resource_check(&client->resource, "client");
+	if (err)
+		return err;
+	if (!client->context.handle)
 		free(gpumap_client_caller(client));
-	} else if (!gpumap_context_gone(&client->context)) {
-		int err = gpumap_context_enter(&client->context, &visit);
-
-		if (err)
-			return err;
-		/* These fail only in a context that a kernel's fault has stopped for good. */
-		gpumap_cuda.cuCtxSynchronize();
-		gpumap_cuda.cuMemFree(client->caller);
-		gpumap_context_leave(&visit);
-	}
+	else if (!gpumap_context_gone(&client->context))
+		err = gpumap_device_free(gpumap_client_caller(client));
+	/* gpumap_close() may have freed the memory first. */
+	if (err && err != -ENOENT)
+		return err;
+	gpumap_resource_remove(&client->resource);
 	__atomic_store_n(&client->header->connected, 0, __ATOMIC_RELEASE);
 	free(client);
 	return 0;

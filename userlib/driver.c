@@ -2,17 +2,13 @@
 /* Opens the CUDA driver, and makes calls in a context without disturbing the caller's. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
 
 #include "internal.h"
 
 struct gpumap_cuda gpumap_cuda;
 
-static pthread_once_t open_once = PTHREAD_ONCE_INIT;
-static char open_error[256];
-
-static pthread_mutex_t primary_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct gpumap_context primary;
+static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool opened, forked;
 
 static const char *result_text(int result)
 {
@@ -22,7 +18,7 @@ static const char *result_text(int result)
 	return text ? text : "unknown error";
 }
 
-static void open_driver(void)
+static int open_driver(void)
 {
 	static const struct {
 		const char *symbol;
@@ -36,97 +32,97 @@ static void open_driver(void)
 	void *library = dlopen(CUDA_LIBRARY, RTLD_NOW | RTLD_LOCAL);
 	int result;
 
-	if (!library) {
-		snprintf(open_error, sizeof(open_error), "NVIDIA's driver is not installed (%s)",
-			 dlerror());
-		return;
-	}
+	if (!library)
+		return gpumap_fail(ENODEV, "no GPU: NVIDIA's driver is not installed (%s)",
+				   dlerror());
 	for (size_t i = 0; i < sizeof(calls) / sizeof(calls[0]); i++) {
 		void *address = dlsym(library, calls[i].symbol);
 
-		if (!address && calls[i].required) {
-			snprintf(open_error, sizeof(open_error),
-				 "the driver lacks %s: gpumap needs that of CUDA 11.4 or later",
-				 calls[i].symbol);
-			return;
-		}
+		if (!address && calls[i].required)
+			return gpumap_fail(
+				ENODEV,
+				"no GPU: the driver lacks %s, and gpumap needs that of CUDA 11.4 or later",
+				calls[i].symbol);
 		*(void **)calls[i].slot = address;
 	}
 	result = gpumap_cuda.cuInit(0);
 	if (result)
-		snprintf(open_error, sizeof(open_error), "%s (CUDA error %d)", result_text(result),
-			 result);
+		return gpumap_fail(ENODEV, "no GPU: %s (CUDA error %d)", result_text(result),
+				   result);
+	__atomic_store_n(&opened, true, __ATOMIC_RELEASE);
+	return 0;
 }
 
 int gpumap_cuda_open(void)
 {
-	pthread_once(&open_once, open_driver);
-	return open_error[0] ? gpumap_fail(ENODEV, "no GPU: %s", open_error) : 0;
+	int err;
+
+	if (forked)
+		return gpumap_fail(
+			ENODEV,
+			"no GPU: CUDA does not survive fork(), so fork before using it, or exec");
+	if (__atomic_load_n(&opened, __ATOMIC_ACQUIRE))
+		return 0;
+	pthread_mutex_lock(&open_lock);
+	err = opened ? 0 : open_driver();
+	pthread_mutex_unlock(&open_lock);
+	return err;
+}
+
+void gpumap_driver_after_fork(void)
+{
+	pthread_mutex_init(&open_lock, NULL);
+	forked = opened;
+}
+
+bool gpumap_cuda_forked(void)
+{
+	return forked;
 }
 
 int gpumap_cuda_fail(int result, const char *what)
 {
-	int err = result == CUDA_OUT_OF_MEMORY ? ENOMEM :
-		  result == CUDA_NOT_SUPPORTED ? EOPNOTSUPP :
-		  result == CUDA_INVALID_VALUE ? EINVAL : EIO;
+	int err = EIO;
 
+	if (result == CUDA_OUT_OF_MEMORY)
+		err = ENOMEM;
+	else if (result == CUDA_NOT_SUPPORTED)
+		err = EOPNOTSUPP;
+	else if (result == CUDA_INVALID_VALUE || result == CUDA_INVALID_PTX)
+		err = EINVAL;
+	else if (gpumap_cuda_ended(result))
+		err = ENODEV;
 	return gpumap_fail(err, "cannot %s: %s (CUDA error %d)", what, result_text(result), result);
 }
 
-static int identify(struct gpumap_context *context)
+bool gpumap_cuda_ended(int result)
 {
-	context->id = 0;
-	return gpumap_cuda.cuCtxGetId ? gpumap_cuda.cuCtxGetId(context->handle, &context->id) : 0;
-}
-
-/* The reference is kept for the life of the process, as the CUDA runtime keeps its own. */
-static int primary_context(struct gpumap_context *context)
-{
-	int result = 0;
-
-	pthread_mutex_lock(&primary_lock);
-	if (!primary.handle || gpumap_context_gone(&primary)) {
-		result = gpumap_cuda.cuDevicePrimaryCtxRetain(&primary.handle, 0);
-		if (!result)
-			result = identify(&primary);
-	}
-	*context = primary;
-	pthread_mutex_unlock(&primary_lock);
-	return result;
-}
-
-int gpumap_context_current(struct gpumap_context *context)
-{
-	int err = gpumap_cuda_open();
-	int result;
-
-	if (err)
-		return err;
-	result = gpumap_cuda.cuCtxGetCurrent(&context->handle);
-	if (!result)
-		result = context->handle ? identify(context) : primary_context(context);
-	return result ? gpumap_cuda_fail(result, "get a CUDA context") : 0;
-}
-
-bool gpumap_context_gone(const struct gpumap_context *context)
-{
-	struct gpumap_context now = *context;
-	int result = identify(&now);
-
 	return result == CUDA_DEINITIALIZED || result == CUDA_NOT_INITIALIZED ||
-	       result == CUDA_CONTEXT_IS_DESTROYED || result == CUDA_INVALID_CONTEXT ||
-	       (!result && now.id != context->id);
+	       result == CUDA_CONTEXT_IS_DESTROYED || result == CUDA_INVALID_CONTEXT;
 }
 
-int gpumap_context_enter(const struct gpumap_context *context, struct gpumap_visit *visit)
+/* These stop a context for good: an illegal address, a watchdog, an assertion, and other traps. */
+static bool is_fault(int result)
+{
+	return result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719);
+}
+
+int gpumap_context_push(const struct gpumap_context *context, struct gpumap_visit *visit)
 {
 	int result = gpumap_cuda.cuCtxPushCurrent(context->handle);
 
 	if (result)
-		return gpumap_cuda_fail(result, "enter the CUDA context");
+		return result;
 	visit->capture_mode = CUDA_CAPTURE_RELAXED;
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
 	return 0;
+}
+
+int gpumap_context_enter(const struct gpumap_context *context, struct gpumap_visit *visit)
+{
+	int result = gpumap_context_push(context, visit);
+
+	return result ? gpumap_cuda_fail(result, "enter the CUDA context") : 0;
 }
 
 void gpumap_context_leave(struct gpumap_visit *visit)
@@ -137,16 +133,16 @@ void gpumap_context_leave(struct gpumap_visit *visit)
 	gpumap_cuda.cuCtxPopCurrent(&ours);
 }
 
-int gpumap_cuda_upload(uint64_t to, const void *from, size_t size)
+int gpumap_context_wait(const struct gpumap_context *context)
 {
-	void *stream;
-	int result = gpumap_cuda.cuStreamCreate(&stream, CUDA_STREAM_NON_BLOCKING);
+	struct gpumap_visit visit;
+	int result = gpumap_context_push(context, &visit);
 
 	if (!result) {
-		result = gpumap_cuda.cuMemcpyHtoDAsync(to, from, size, stream);
-		if (!result)
-			result = gpumap_cuda.cuStreamSynchronize(stream);
-		gpumap_cuda.cuStreamDestroy(stream);
+		result = gpumap_cuda.cuCtxSynchronize();
+		gpumap_context_leave(&visit);
 	}
-	return result ? gpumap_cuda_fail(result, "copy to the GPU") : 0;
+	if (result && !is_fault(result) && !gpumap_cuda_ended(result))
+		return gpumap_cuda_fail(result, "wait for the GPU");
+	return 0;
 }

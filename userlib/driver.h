@@ -48,35 +48,45 @@ enum {
 };
 
 /* Name, symbol suffix, whether CUDA 11.4 has it, parameters. All return a CUresult. */
-#define CUDA_CALLS(X)                                                                       \
-	X(cuInit, , true, (unsigned int flags))                                             \
-	X(cuGetErrorString, , true, (int result, const char **text))                        \
-	X(cuDeviceGetCount, , true, (int *count))                                           \
-	X(cuDeviceGetName, , true, (char *name, int size, int device))                      \
-	X(cuDeviceGetAttribute, , true, (int *value, int attribute, int device))            \
-	X(cuDevicePrimaryCtxRetain, , true, (void **context, int device))                   \
-	X(cuCtxGetCurrent, , true, (void **context))                                        \
-	X(cuCtxGetDevice, , true, (int *device))                                            \
-	X(cuCtxGetId, , false, (void *context, unsigned long long *id))                     \
-	X(cuCtxPushCurrent, _v2, true, (void *context))                                     \
-	X(cuCtxPopCurrent, _v2, true, (void **context))                                     \
-	X(cuCtxSynchronize, , true, (void))                                                 \
-	X(cuThreadExchangeStreamCaptureMode, , true, (int *mode))                           \
-	X(cuStreamCreate, , true, (void **stream, unsigned int flags))                      \
-	X(cuStreamSynchronize, , true, (void *stream))                                      \
-	X(cuStreamDestroy, _v2, true, (void *stream))                                       \
-	X(cuMemHostRegister, _v2, true, (void *ptr, size_t size, unsigned int flags))       \
-	X(cuMemHostUnregister, , true, (void *ptr))                                         \
-	X(cuMemHostGetDevicePointer, _v2, true, (uint64_t *to, void *ptr, unsigned int flags)) \
-	X(cuMemAlloc, _v2, true, (uint64_t *address, size_t size))                          \
-	X(cuMemFree, _v2, true, (uint64_t address))                                         \
-	X(cuMemcpyHtoDAsync, _v2, true, (uint64_t to, const void *from, size_t size, void *stream)) \
-	X(cuModuleLoadDataEx, , true, (void **module, const void *image, unsigned int count, int *options, void **values)) \
-	X(cuModuleUnload, , true, (void *module))                                           \
-	X(cuModuleGetFunction, , true, (void **function, void *module, const char *name))   \
-	X(cuModuleGetGlobal, _v2, true, (uint64_t *address, size_t *size, void *module, const char *name)) \
-	X(cuLibraryGetGlobal, , false, (uint64_t *address, size_t *size, void *library, const char *name)) \
-	X(cuLaunchKernel, , true, (void *function, unsigned int gx, unsigned int gy, unsigned int gz, unsigned int bx, unsigned int by, unsigned int bz, unsigned int shared, void *stream, void **params, void **extra))
+#define CUDA_CALLS(X)                                                                           \
+	X(cuInit, , true, (unsigned int flags))                                                 \
+	X(cuGetErrorString, , true, (int result, const char **text))                            \
+	X(cuDeviceGetCount, , true, (int *count))                                               \
+	X(cuDeviceGetName, , true, (char *name, int size, int device))                          \
+	X(cuDeviceGetAttribute, , true, (int *value, int attribute, int device))                \
+	X(cuDevicePrimaryCtxRetain, , true, (void **context, int device))                       \
+	X(cuDevicePrimaryCtxRelease, _v2, true, (int device))                                   \
+	X(cuCtxGetCurrent, , true, (void **context))                                            \
+	X(cuCtxGetDevice, , true, (int *device))                                                \
+	X(cuCtxGetId, , false, (void *context, unsigned long long *id))                         \
+	X(cuCtxPushCurrent, _v2, true, (void *context))                                         \
+	X(cuCtxPopCurrent, _v2, true, (void **context))                                         \
+	X(cuCtxSynchronize, , true, (void))                                                     \
+	X(cuThreadExchangeStreamCaptureMode, , true, (int *mode))                               \
+	X(cuStreamCreate, , true, (void **stream, unsigned int flags))                          \
+	X(cuStreamSynchronize, , true, (void *stream))                                          \
+	X(cuStreamDestroy, _v2, true, (void *stream))                                           \
+	X(cuMemHostRegister, _v2, true, (void *ptr, size_t size, unsigned int flags))           \
+	X(cuMemHostUnregister, , true, (void *ptr))                                             \
+	X(cuMemHostGetDevicePointer, _v2, true, (uint64_t * to, void *ptr, unsigned int flags)) \
+	X(cuPointerGetAttribute, , true, (void *value, int attribute, uint64_t address))        \
+	X(cuMemAlloc, _v2, true, (uint64_t * address, size_t size))                             \
+	X(cuMemFree, _v2, true, (uint64_t address))                                             \
+	X(cuMemcpyHtoDAsync, _v2, true,                                                         \
+	  (uint64_t to, const void *from, size_t size, void *stream))                           \
+	X(cuMemcpyDtoHAsync, _v2, true, (void *to, uint64_t from, size_t size, void *stream))   \
+	X(cuModuleLoadDataEx, , true,                                                           \
+	  (void **module, const void *image, unsigned int count, int *options, void **values))  \
+	X(cuModuleUnload, , true, (void *module))                                               \
+	X(cuModuleGetFunction, , true, (void **function, void *module, const char *name))       \
+	X(cuModuleGetGlobal, _v2, true,                                                         \
+	  (uint64_t * address, size_t * size, void *module, const char *name))                  \
+	X(cuLibraryGetGlobal, , false,                                                          \
+	  (uint64_t * address, size_t * size, void *library, const char *name))                 \
+	X(cuLaunchKernel, , true,                                                               \
+	  (void *function, unsigned int gx, unsigned int gy, unsigned int gz, unsigned int bx,  \
+	   unsigned int by, unsigned int bz, unsigned int shared, void *stream, void **params,  \
+	   void **extra))
 
 struct gpumap_cuda {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
@@ -91,7 +101,7 @@ extern struct gpumap_cuda gpumap_cuda;
 /* A reset keeps a primary context's handle, so only the id tells its lives apart. */
 struct gpumap_context {
 	void *handle;
-	unsigned long long id; /* 0 before CUDA 12 */
+	unsigned long long id; /* the registry's own; never 0, and never used again */
 };
 
 /* What gpumap_context_enter() changed in the thread. */
@@ -112,6 +122,11 @@ bool gpumap_context_gone(const struct gpumap_context *context);
 int gpumap_context_enter(const struct gpumap_context *context, struct gpumap_visit *visit);
 void gpumap_context_leave(struct gpumap_visit *visit);
 
+/* Waits for all its work. A kernel that faulted has ended too, so that is no error. */
+int gpumap_context_wait(const struct gpumap_context *context);
+
+/* The current context's private non-blocking stream. It stays the library's. */
+int gpumap_context_stream(void **stream);
 /* Copies to the current context's memory without waiting for any of the program's streams. */
 int gpumap_cuda_upload(uint64_t to, const void *from, size_t size);
 

@@ -12,6 +12,11 @@
 
 static __thread char last_error[384];
 
+const char *gpumap_version(void)
+{
+	return GPUMAP_VERSION;
+}
+
 const char *gpumap_last_error(void)
 {
 	return last_error;
@@ -19,11 +24,14 @@ const char *gpumap_last_error(void)
 
 int gpumap_fail(int err, const char *fmt, ...)
 {
+	char text[sizeof(last_error)];
 	va_list args;
 
+	/* Not in place, for an argument may be the last error. */
 	va_start(args, fmt);
-	vsnprintf(last_error, sizeof(last_error), fmt, args);
+	vsnprintf(text, sizeof(text), fmt, args);
 	va_end(args);
+	memcpy(last_error, text, strlen(text) + 1);
 	return -err;
 }
 
@@ -40,9 +48,23 @@ int gpumap_copy_opts(void *ours, size_t size, const void *theirs)
 				   their_size);
 	for (size_t i = size; i < their_size; i++)
 		if (((const char *)theirs)[i])
-			return gpumap_fail(E2BIG, "an option is set that is newer than libgpumap %s",
+			return gpumap_fail(E2BIG,
+					   "an option is set that is newer than libgpumap %s",
 					   GPUMAP_VERSION);
 	memcpy(ours, theirs, their_size < size ? their_size : size);
+	return 0;
+}
+
+int gpumap_copy_out(void *theirs, const void *ours, size_t size)
+{
+	size_t their_size = *(size_t *)theirs;
+
+	if (their_size < sizeof(size_t) || their_size > MAX_OPTS_SIZE)
+		return gpumap_fail(EINVAL, "the result's sz is %zu: set it to the struct's size",
+				   their_size);
+	memset(theirs, 0, their_size);
+	memcpy(theirs, ours, their_size < size ? their_size : size);
+	*(size_t *)theirs = their_size;
 	return 0;
 }
 

@@ -2,7 +2,6 @@
 /* A mailbox's life: its buffer, its handlers and its server thread. */
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -13,7 +12,9 @@
 /* After the last call the thread spins this long, then naps for twice as long each time. */
 #define SPIN_NS 200000
 #define FIRST_NAP_NS 10000
-#define LAST_NAP_NS 2000000
+#define LAST_NAP_NS 4000000
+
+static __thread bool in_handler;
 
 static void lay_out(struct gpumap_mailbox_header *header, uint32_t ports)
 {
@@ -26,6 +27,16 @@ static void lay_out(struct gpumap_mailbox_header *header, uint32_t ports)
 		.doorbells_offset = sizeof(*header),
 		.ports_offset = (doorbells_end + 127) & -128ULL,
 	};
+}
+
+static int close_mailbox(struct gpumap_resource *resource)
+{
+	return gpumap_mailbox_free(GPUMAP_OWNER(resource, struct gpumap_mailbox, resource));
+}
+
+static void stop_at_exit(struct gpumap_resource *resource)
+{
+	gpumap_mailbox_stop(GPUMAP_OWNER(resource, struct gpumap_mailbox, resource));
 }
 
 int gpumap_mailbox_create(const struct gpumap_mailbox_opts *user_opts, struct gpumap_mailbox **out)
@@ -62,8 +73,26 @@ int gpumap_mailbox_create(const struct gpumap_mailbox_opts *user_opts, struct gp
 	mailbox->port_count = header.ports;
 	pthread_mutex_init(&mailbox->thread_lock, NULL);
 	pthread_mutex_init(&mailbox->serve_lock, NULL);
+	gpumap_resource_remove(&mailbox->buf->resource);
+	gpumap_resource_add(&mailbox->resource, close_mailbox, stop_at_exit);
 	*out = mailbox;
 	return 0;
+}
+
+static int check_use(const struct gpumap_mailbox *mailbox)
+{
+	if (in_handler)
+		return gpumap_fail(EDEADLK, "a handler cannot use a mailbox's functions");
+	return gpumap_resource_check(&mailbox->resource, "mailbox");
+}
+
+static int disconnect(struct gpumap_mailbox *mailbox)
+{
+	int err = gpumap_client_close(mailbox->client);
+
+	if (!err)
+		mailbox->client = NULL;
+	return err;
 }
 
 int gpumap_mailbox_free(struct gpumap_mailbox *mailbox)
@@ -72,11 +101,16 @@ int gpumap_mailbox_free(struct gpumap_mailbox *mailbox)
 
 	if (!mailbox)
 		return 0;
-	/* This waits for kernels, which may be waiting for the server: it stops second. */
-	err = gpumap_buf_unregister(mailbox->buf);
+	/* These wait for kernels, which may be waiting for the server: it stops after them. */
+	err = check_use(mailbox);
+	if (!err)
+		err = disconnect(mailbox);
+	if (!err)
+		err = gpumap_buf_unregister(mailbox->buf);
 	if (err)
 		return err;
 	gpumap_mailbox_stop(mailbox);
+	gpumap_resource_remove(&mailbox->resource);
 	gpumap_buf_free(mailbox->buf);
 	for (uint32_t i = 0; i < mailbox->port_count; i++)
 		free(mailbox->state[i].values);
@@ -102,6 +136,10 @@ static void lock_between_passes(struct gpumap_mailbox *mailbox)
 int gpumap_mailbox_handle(struct gpumap_mailbox *mailbox, uint32_t op, gpumap_handler_fn fn,
 			  void *arg)
 {
+	int err = check_use(mailbox);
+
+	if (err)
+		return err;
 	if (op >= GPUMAP_MAX_OPS)
 		return gpumap_fail(EINVAL, "operation %u is not below %u", op, GPUMAP_MAX_OPS);
 	lock_between_passes(mailbox);
@@ -113,27 +151,44 @@ int gpumap_mailbox_handle(struct gpumap_mailbox *mailbox, uint32_t op, gpumap_ha
 
 int gpumap_mailbox_get_stats(struct gpumap_mailbox *mailbox, struct gpumap_mailbox_stats *out)
 {
-	struct gpumap_mailbox_stats stats = { .sz = out->sz };
+	struct gpumap_mailbox_stats stats = { 0 };
+	int err = check_use(mailbox);
 
-	if (stats.sz < sizeof(stats.sz))
-		return gpumap_fail(EINVAL, "the statistics' sz is %zu: set it to the struct's size",
-				   stats.sz);
+	if (err)
+		return err;
 	lock_between_passes(mailbox);
 	stats.served = mailbox->served;
 	stats.refused = mailbox->refused;
 	pthread_mutex_unlock(&mailbox->serve_lock);
 	stats.timeouts = __atomic_load_n(&mailbox->header->timeouts, __ATOMIC_RELAXED);
-	memset(out, 0, stats.sz);
-	memcpy(out, &stats, stats.sz < sizeof(stats) ? stats.sz : sizeof(stats));
-	return 0;
+	return gpumap_copy_out(out, &stats, sizeof(stats));
 }
 
-static uint64_t now_ns(void)
+static int pass_and_unlock(struct gpumap_mailbox *mailbox)
 {
-	struct timespec now;
+	int answered;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+	in_handler = true;
+	answered = gpumap_serve_pass(mailbox);
+	in_handler = false;
+	pthread_mutex_unlock(&mailbox->serve_lock);
+	return answered;
+}
+
+int gpumap_mailbox_poll(struct gpumap_mailbox *mailbox)
+{
+	int err = check_use(mailbox);
+
+	if (err)
+		return err;
+	lock_between_passes(mailbox);
+	return pass_and_unlock(mailbox);
+}
+
+static int pass(struct gpumap_mailbox *mailbox)
+{
+	pthread_mutex_lock(&mailbox->serve_lock);
+	return pass_and_unlock(mailbox);
 }
 
 static void *serve(void *arg)
@@ -142,46 +197,68 @@ static void *serve(void *arg)
 	long nap_ns = FIRST_NAP_NS;
 	uint64_t idle_since = 0;
 
-	while (!__atomic_load_n(&mailbox->stopping, __ATOMIC_RELAXED)) {
+	while (!__atomic_load_n(&mailbox->stopping, __ATOMIC_ACQUIRE)) {
 		if (__atomic_load_n(&mailbox->lock_wanted, __ATOMIC_RELAXED)) {
 			sched_yield();
-		} else if (gpumap_mailbox_poll(mailbox)) {
+		} else if (pass(mailbox)) {
 			idle_since = 0;
 			nap_ns = FIRST_NAP_NS;
 		} else if (!idle_since) {
-			idle_since = now_ns();
-		} else if (now_ns() - idle_since > SPIN_NS) {
+			idle_since = gpumap_clock_ns();
+		} else if (gpumap_clock_ns() - idle_since > SPIN_NS) {
 			nanosleep(&(struct timespec){ .tv_nsec = nap_ns }, NULL);
 			nap_ns = nap_ns * 2 < LAST_NAP_NS ? nap_ns * 2 : LAST_NAP_NS;
 		}
 	}
+	/* Posts may have come since the last pass. */
+	pass(mailbox);
 	return NULL;
 }
 
 int gpumap_mailbox_start(struct gpumap_mailbox *mailbox)
 {
-	sigset_t all, old;
-	int err = 0;
+	int err = check_use(mailbox);
 
+	if (err)
+		return err;
 	pthread_mutex_lock(&mailbox->thread_lock);
 	if (!mailbox->started) {
-		/* The program's signals are not ours to take. */
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &old);
 		mailbox->stopping = false;
-		err = pthread_create(&mailbox->thread, NULL, serve, mailbox);
+		err = gpumap_thread_start(&mailbox->thread, "gpumap-mailbox", serve, mailbox);
 		mailbox->started = !err;
-		pthread_sigmask(SIG_SETMASK, &old, NULL);
 	}
 	pthread_mutex_unlock(&mailbox->thread_lock);
-	return err ? gpumap_fail(err, "cannot start the mailbox's thread: %s", strerror(err)) : 0;
+	return err;
+}
+
+int gpumap_mailbox_connect(struct gpumap_mailbox *mailbox, const struct gpumap_client_opts *opts,
+			   struct gpumap_caller **caller)
+{
+	int err = gpumap_mailbox_start(mailbox);
+
+	if (err)
+		return err;
+	pthread_mutex_lock(&mailbox->thread_lock);
+	if (mailbox->client && mailbox->client->context.handle &&
+	    gpumap_context_gone(&mailbox->client->context))
+		err = disconnect(mailbox);
+	if (!err)
+		err = gpumap_client_open(mailbox->buf, opts, &mailbox->client);
+	if (!err) {
+		gpumap_resource_remove(&mailbox->client->resource);
+		*caller = gpumap_client_caller(mailbox->client);
+	}
+	pthread_mutex_unlock(&mailbox->thread_lock);
+	return err;
 }
 
 void gpumap_mailbox_stop(struct gpumap_mailbox *mailbox)
 {
+	if (check_use(mailbox))
+		return;
 	pthread_mutex_lock(&mailbox->thread_lock);
 	if (mailbox->started) {
-		__atomic_store_n(&mailbox->stopping, true, __ATOMIC_RELAXED);
+		__atomic_store_n(&mailbox->stopping, true, __ATOMIC_RELEASE);
 		pthread_join(mailbox->thread, NULL);
 		mailbox->started = false;
 	}

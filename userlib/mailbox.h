@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The server's private state. */
+/* The private state of the mailbox's server and client. */
 #ifndef GPUMAP_MAILBOX_H
 #define GPUMAP_MAILBOX_H
 
@@ -25,13 +25,15 @@ struct port_state {
 };
 
 struct gpumap_mailbox {
+	struct gpumap_resource resource;
 	struct gpumap_buf *buf;
 	struct gpumap_mailbox_header *header;
 	struct gpumap_doorbell *doorbells;
 	struct gpumap_port *ports;
 	uint32_t port_count;
 
-	pthread_mutex_t thread_lock; /* guards the next two; taken before serve_lock */
+	pthread_mutex_t thread_lock; /* guards the next three; taken before serve_lock */
+	struct gpumap_client *client; /* made by gpumap_mailbox_connect() */
 	pthread_t thread;
 	bool started;
 	bool stopping;
@@ -49,5 +51,17 @@ struct gpumap_mailbox {
 	uint16_t rung[GPUMAP_MAX_PORTS];
 	struct port_state state[];
 };
+
+struct gpumap_client {
+	struct gpumap_resource resource;
+	struct gpumap_mailbox_header *header;
+	struct gpumap_context context; /* no handle on the CPU's side */
+	uint64_t caller;
+};
+
+/* One pass over the ports, with serve_lock held. Returns the number of packets answered. */
+int gpumap_serve_pass(struct gpumap_mailbox *mailbox);
+/* Does a whole packet lie in the port, unanswered? */
+bool gpumap_packet_waits(const struct gpumap_doorbell *doorbell, const struct gpumap_port *port);
 
 #endif

@@ -10,6 +10,7 @@
 #define MAX_MAP_BYTES (1ULL << 40)
 
 struct gpumap_map {
+	struct gpumap_resource resource;
 	struct gpumap_map_header info; /* a private copy: other processes can write the buffer's */
 	struct gpumap_buf *buf;
 	char *values;
@@ -55,10 +56,16 @@ static int check_shape(const struct gpumap_map_header *info)
 		return gpumap_fail(EINVAL, "a value of %u bytes is not made of whole counters",
 				   info->value_size);
 	if ((uint64_t)info->max_entries * info->threads > MAX_MAP_BYTES / info->value_size)
-		return gpumap_fail(E2BIG, "%u entries x %u threads x %u bytes is over the limit of %s",
+		return gpumap_fail(E2BIG,
+				   "%u entries x %u threads x %u bytes is over the limit of %s",
 				   info->max_entries, info->threads, info->value_size,
 				   SIZE_TEXT(MAX_MAP_BYTES));
 	return 0;
+}
+
+static int close_map(struct gpumap_resource *resource)
+{
+	return gpumap_map_free(GPUMAP_OWNER(resource, struct gpumap_map, resource));
 }
 
 /* Takes @buf over, also on failure. */
@@ -75,6 +82,8 @@ static int map_new(struct gpumap_buf *buf, const struct gpumap_map_header *info,
 	map->buf = buf;
 	map->values = (char *)buf->ptr + info->values_offset;
 	pthread_mutex_init(&map->lock, NULL);
+	gpumap_resource_remove(&buf->resource);
+	gpumap_resource_add(&map->resource, close_map, NULL);
 	*out = map;
 	return 0;
 }
@@ -132,7 +141,8 @@ static int check_header(const struct gpumap_map_header *info, size_t size)
 	if (info->magic != GPUMAP_MAP_MAGIC)
 		return gpumap_fail(EINVAL, "the buffer holds no map");
 	if (info->version != GPUMAP_MAP_VERSION)
-		return gpumap_fail(EPROTO, "the map's layout is version %u, and this library reads %u",
+		return gpumap_fail(EPROTO,
+				   "the map's layout is version %u, and this library reads %u",
 				   info->version, GPUMAP_MAP_VERSION);
 	err = check_shape(info);
 	if (err)
@@ -165,6 +175,7 @@ static int map_release(struct gpumap_map *map)
 
 	if (err)
 		return err;
+	gpumap_resource_remove(&map->resource);
 	pthread_mutex_destroy(&map->lock);
 	free(map);
 	return 0;
@@ -176,6 +187,9 @@ int gpumap_map_free(struct gpumap_map *map)
 		return 0;
 	if (map->is_copy)
 		return gpumap_fail(EINVAL, "a copy belongs to its map: detach it");
+	/* Detaching would add the copies to the parent's values a second time. */
+	if (map->copies && gpumap_inherited(&map->resource))
+		return gpumap_resource_check(&map->resource, "attached map");
 	while (map->copies) {
 		int err = gpumap_map_detach(map, map->copies);
 
@@ -358,6 +372,7 @@ int gpumap_map_attach(struct gpumap_map *map, struct gpumap_map **out)
 	if (err)
 		return err;
 	copy->is_copy = true;
+	gpumap_resource_remove(&copy->resource);
 
 	pthread_mutex_lock(&map->lock);
 	if (!is_add_only(&map->info))

@@ -1,64 +1,110 @@
 // SPDX-License-Identifier: MIT
-/* Registers buffers with CUDA. */
+/*
+ * Registers buffers with CUDA. The driver lets one context register a range, and all contexts then
+ * reach it. When that one ends, the buffer is an orphan until the next context takes it in.
+ */
 #include <errno.h>
 
 #include "internal.h"
 
+/* Under the registry's lock. They are linked by their holdings, which have no home. */
+static struct gpumap_link orphans = { &orphans, &orphans };
+
+void gpumap_pins_after_fork(void)
+{
+	gpumap_list_init(&orphans);
+}
+
+int gpumap_register_fail(int result, bool read_only)
+{
+	if (result != CUDA_NOT_SUPPORTED)
+		return gpumap_cuda_fail(result, "register a buffer");
+	if (read_only)
+		return gpumap_fail(EOPNOTSUPP,
+				   "registering read-only memory is not supported by this GPU");
+	return gpumap_fail(
+		EOPNOTSUPP,
+		"registering host memory is not supported: on Tegra it needs sm_72 or later");
+}
+
+static struct gpumap_buf *buf_of(struct gpumap_holding *holding)
+{
+	return GPUMAP_OWNER(holding, struct gpumap_buf, pin);
+}
+
+static int release(struct gpumap_holding *holding)
+{
+	int result = gpumap_cuda.cuMemHostUnregister(buf_of(holding)->ptr);
+
+	return result == CUDA_NOT_REGISTERED ? 0 : result;
+}
+
+static void ended(struct gpumap_holding *holding)
+{
+	gpumap_list_add(&orphans, &holding->link);
+}
+
 /* Whole, for a copy across two registrations fails; portable, so that every context reaches it. */
-static int pin(struct gpumap_buf *buf, const struct gpumap_context *context)
+static int pin(struct gpumap_buf *buf, struct gpumap_home *home)
 {
 	unsigned int flags = CUDA_REGISTER_PORTABLE | CUDA_REGISTER_DEVICEMAP;
 	int result;
 
-	if (buf->registered && !gpumap_context_gone(&buf->context))
-		return 0;
 	if (buf->read_only)
 		flags |= CUDA_REGISTER_READ_ONLY;
 	result = gpumap_cuda.cuMemHostRegister(buf->ptr, buf->size, flags);
-	buf->registered = !result;
-	buf->context = *context;
-	if (result == CUDA_NOT_SUPPORTED)
-		return gpumap_fail(EOPNOTSUPP, "registering %s",
-				   buf->read_only ?
-					   "read-only memory is not supported by this GPU" :
-					   "host memory is not supported: on Tegra it needs sm_72 or later");
-	return result ? gpumap_cuda_fail(result, "register a buffer") : 0;
+	if (result)
+		return gpumap_register_fail(result, buf->read_only);
+	if (buf->registered)
+		gpumap_list_remove(&buf->pin.link);
+	buf->registered = true;
+	buf->pin.release = release;
+	buf->pin.ended = ended;
+	gpumap_holding_add(home, &buf->pin);
+	return 0;
 }
 
-static int pin_in_current_context(struct gpumap_buf *buf, uint64_t *address)
+int gpumap_pins_restore(struct gpumap_home *home)
 {
-	struct gpumap_context context;
-	struct gpumap_visit visit;
-	int err;
+	int err = 0;
 
-	err = gpumap_context_current(&context);
-	if (!err)
-		err = gpumap_context_enter(&context, &visit);
+	while (!err && !gpumap_list_empty(&orphans))
+		err = pin(buf_of(GPUMAP_OWNER(orphans.next, struct gpumap_holding, link)), home);
+	return err;
+}
+
+static int pin_in_current_context(struct gpumap_buf *buf, uint64_t *address, int *device)
+{
+	struct gpumap_home *home = NULL;
+	struct gpumap_visit visit;
+	int err, result;
+
+	err = gpumap_registry_enter(&home, &visit);
 	if (err)
 		return err;
-
-	pthread_mutex_lock(&buf->lock);
-	err = pin(buf, &context);
+	err = gpumap_pins_restore(home);
+	if (!err && !buf->registered)
+		err = pin(buf, home);
 	if (!err && address) {
-		int result = gpumap_cuda.cuMemHostGetDevicePointer(address, buf->ptr, 0);
-
+		result = gpumap_cuda.cuMemHostGetDevicePointer(address, buf->ptr, 0);
 		if (result)
 			err = gpumap_cuda_fail(result, "get a buffer's device pointer");
 	}
-	pthread_mutex_unlock(&buf->lock);
-	gpumap_context_leave(&visit);
+	if (device)
+		*device = home->device;
+	gpumap_registry_leave(&visit);
 	return err;
 }
 
 int gpumap_buf_register(struct gpumap_buf *buf)
 {
-	return pin_in_current_context(buf, NULL);
+	return pin_in_current_context(buf, NULL, NULL);
 }
 
 int gpumap_buf_device_ptr(struct gpumap_buf *buf, void **ptr)
 {
-	uint64_t address;
-	int err = pin_in_current_context(buf, &address);
+	uint64_t address = 0;
+	int err = pin_in_current_context(buf, &address, NULL);
 
 	if (!err)
 		*ptr = (void *)(uintptr_t)address;
@@ -68,40 +114,49 @@ int gpumap_buf_device_ptr(struct gpumap_buf *buf, void **ptr)
 int gpumap_buf_address(struct gpumap_buf *buf, enum gpumap_side side, uint64_t *address)
 {
 	if (side == GPUMAP_SIDE_GPU)
-		return pin_in_current_context(buf, address);
+		return pin_in_current_context(buf, address, NULL);
 	if (side != GPUMAP_SIDE_CPU)
 		return gpumap_fail(EINVAL, "side %u is neither the GPU nor the CPU", side);
 	*address = (uintptr_t)buf->ptr;
 	return 0;
 }
 
-static int unpin(struct gpumap_buf *buf)
+static bool is_registered(struct gpumap_buf *buf)
 {
-	struct gpumap_visit visit;
-	int err, result;
+	bool registered;
 
-	if (gpumap_context_gone(&buf->context))
-		return 0;
-	err = gpumap_context_enter(&buf->context, &visit);
-	if (err)
-		return err;
-	/* An error here is that of a kernel, which has ended all the same. */
-	gpumap_cuda.cuCtxSynchronize();
-	result = gpumap_cuda.cuMemHostUnregister(buf->ptr);
-	gpumap_context_leave(&visit);
-	if (result && result != CUDA_NOT_REGISTERED)
-		return gpumap_cuda_fail(result, "unregister a buffer");
-	return 0;
+	if (gpumap_cuda_forked())
+		return false;
+	gpumap_registry_lock();
+	registered = buf->registered;
+	gpumap_registry_unlock();
+	return registered;
+}
+
+int gpumap_buf_locate(struct gpumap_buf *buf, uint64_t *address, int *device)
+{
+	*address = 0;
+	*device = -1;
+	return is_registered(buf) ? pin_in_current_context(buf, address, device) : 0;
 }
 
 int gpumap_buf_unregister(struct gpumap_buf *buf)
 {
-	int err = 0;
+	int err;
 
-	pthread_mutex_lock(&buf->lock);
-	if (buf->registered)
-		err = unpin(buf);
-	buf->registered = err;
-	pthread_mutex_unlock(&buf->lock);
+	if (!is_registered(buf))
+		return 0;
+	err = gpumap_registry_wait();
+	if (err)
+		return err;
+
+	gpumap_registry_lock();
+	if (buf->pin.home)
+		err = gpumap_holding_release(&buf->pin, "unregister a buffer");
+	if (!err && buf->registered) {
+		gpumap_list_remove(&buf->pin.link);
+		buf->registered = false;
+	}
+	gpumap_registry_unlock();
 	return err;
 }

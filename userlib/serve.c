@@ -7,10 +7,13 @@
 #include "mailbox.h"
 
 /* The GPU's writes are cache misses, so fetch this many ports ahead of the one being served. */
+#ifndef LOOKAHEAD
 #define LOOKAHEAD 3
+#endif
 
 /*
- * The protocol needs no ordering. Acquire and release are for the caller's other data: they pair
+ * The protocol needs only one ordering from the server: a wipe of the cells lands before the status
+ * that follows it. For the rest, acquire and release are for the caller's other data: they pair
  * with a fence that it puts before or after its call.
  */
 static uint64_t load(const uint64_t *word)
@@ -60,6 +63,32 @@ static bool read_cells(const struct gpumap_port *port, const struct packet *pack
 		}
 	}
 	return !GPUMAP_WORD_SEQ(wrong);
+}
+
+static bool cells_are_in(const struct gpumap_port *port, const struct packet *packet, uint32_t seq)
+{
+	uint32_t rows =
+		GPUMAP_PACKET_SHARE(packet->request_count, packet->index * GPUMAP_PACKET_VALUES);
+
+	for (uint32_t row = 0; row < rows; row++) {
+		for (uint32_t lanes = packet->lanes; lanes; lanes &= lanes - 1) {
+			const struct gpumap_cell *cell = &port->request[row][__builtin_ctz(lanes)];
+
+			if (GPUMAP_WORD_SEQ(load(&cell->lo)) != seq ||
+			    GPUMAP_WORD_SEQ(load(&cell->hi)) != seq)
+				return false;
+		}
+	}
+	return true;
+}
+
+bool gpumap_packet_waits(const struct gpumap_doorbell *doorbell, const struct gpumap_port *port)
+{
+	struct packet packet;
+	uint32_t seq;
+
+	return read_doorbell(doorbell, &packet, &seq) &&
+	       seq != GPUMAP_WORD_SEQ(load(&port->status)) && cells_are_in(port, &packet, seq);
 }
 
 /* With no @replies it writes zeroes, for the caller waits for its cells whatever the result. */
@@ -155,15 +184,20 @@ static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 		replies = values + (size_t)count * packet.request_count;
 		if (packet.index == turn)
 			result = dispatch(mailbox, &(struct gpumap_calls){
-				packet.op, count, packet.request_count, packet.reply_count, values, replies });
+							   packet.op, count, packet.request_count,
+							   packet.reply_count, values, replies });
 	} else {
+		/* Even a refusal tells the caller that its request has landed. */
+		if (!cells_are_in(port, &packet, seq))
+			return false;
 		mailbox->refused += count;
 	}
 
 	if (GPUMAP_SEQ_CHANGED_HALF(state->seq, seq))
 		clear_cells(port);
 	if (packet.index >= turn)
-		write_cells(port, &packet, seq, (packet.index - turn) * GPUMAP_PACKET_VALUES, replies);
+		write_cells(port, &packet, seq, (packet.index - turn) * GPUMAP_PACKET_VALUES,
+			    replies);
 	store(&port->status, GPUMAP_WORD(seq, result));
 
 	state->seq = seq;
@@ -184,12 +218,11 @@ static void prefetch_port(const struct gpumap_port *port)
 	__builtin_prefetch(&port->status, 1);
 }
 
-int gpumap_mailbox_poll(struct gpumap_mailbox *mailbox)
+int gpumap_serve_pass(struct gpumap_mailbox *mailbox)
 {
 	uint32_t rung = 0;
 	int answered = 0;
 
-	pthread_mutex_lock(&mailbox->serve_lock);
 	store(&mailbox->header->heartbeat, ++mailbox->heartbeat);
 	for (uint32_t i = 0; i < mailbox->port_count; i++) {
 		uint64_t word = __atomic_load_n(&mailbox->doorbells[i].lanes, __ATOMIC_RELAXED);
@@ -203,6 +236,5 @@ int gpumap_mailbox_poll(struct gpumap_mailbox *mailbox)
 		if (i >= LOOKAHEAD)
 			answered += serve_port(mailbox, mailbox->rung[i - LOOKAHEAD]);
 	}
-	pthread_mutex_unlock(&mailbox->serve_lock);
 	return answered;
 }

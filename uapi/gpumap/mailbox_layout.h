@@ -9,11 +9,15 @@
  *  1. Each word has one writer: the client, which is a single CUDA context, or the server.
  *  2. Each word of a packet holds 32 bits of data under the packet's sequence number, and is stored
  *     and loaded whole. A reader takes a packet once all its words carry the same number. So the
- *     words may arrive in any order, and the protocol needs no fence.
+ *     words may arrive in any order, and a call needs no fence.
  *  3. A caller that times out just leaves. The next one uses the next number, so it never takes a
  *     late reply for its own, and the server never takes a mixture of two requests.
  *  4. 0 is never a sequence number, and each side zeroes its words of a port whenever the number's
  *     top bit changes. So a stale word is gone before its number comes round again.
+ *  5. An answer proves that the whole packet has landed. A port passes to the next caller only
+ *     after an answer or a fence, or else marked as posted: that caller then awaits the answer.
+ *
+ * selftests/trampoline/mailbox.pml is the protocol's model.
  */
 #ifndef _UAPI_GPUMAP_MAILBOX_LAYOUT_H
 #define _UAPI_GPUMAP_MAILBOX_LAYOUT_H
@@ -39,10 +43,12 @@
  * The handler runs on the last packet of the request, whose answer is the first of the reply. The
  * rest of a long reply is fetched by empty packets. A call always has at least one.
  */
-#define GPUMAP_PACKETS(values) ((values) ? ((values) - 1) / GPUMAP_PACKET_VALUES + 1 : 1)
+#define GPUMAP_PACKETS(values) ((values) ? ((values)-1) / GPUMAP_PACKET_VALUES + 1 : 1)
 /* How many of @count values, from @first on, go in one packet. */
-#define GPUMAP_PACKET_SHARE(count, first) \
-	((first) >= (count) ? 0 : (count) - (first) < GPUMAP_PACKET_VALUES ? (count) - (first) : GPUMAP_PACKET_VALUES)
+#define GPUMAP_PACKET_SHARE(count, first)                               \
+	((first) >= (count)			  ? 0 :                 \
+	 (count) - (first) < GPUMAP_PACKET_VALUES ? (count) - (first) : \
+						    GPUMAP_PACKET_VALUES)
 
 /* Two words: one 64-bit value, low half first. */
 struct gpumap_cell {
@@ -84,6 +90,8 @@ struct gpumap_mailbox_header {
 };
 
 #define GPUMAP_PORT_BUSY (1ULL << 32)
+#define GPUMAP_PORT_POSTED (1ULL << 33) /* no one has seen the answer to the last packet */
+#define GPUMAP_PORT_SLOW (1ULL << 34) /* a hint: the last answer took many polls */
 
 /* The client's private state, in device memory. One lock word for each port follows it. */
 struct gpumap_caller {
@@ -95,7 +103,7 @@ struct gpumap_caller {
 	uint64_t timeout_ns;
 	uint64_t stalled; /* after a timeout, the heartbeat at that time plus one; else 0 */
 	uint64_t reserved[10];
-	/* uint64_t lock[port_count]: GPUMAP_PORT_BUSY | the port's last sequence number */
+	/* uint64_t lock[port_count]: GPUMAP_PORT_* | the port's last sequence number */
 };
 
 #endif

@@ -7,7 +7,11 @@
  * context as it found it. All calls are thread-safe, but an object must not be in use while it is
  * freed. Calls that free accept NULL.
  *
- * An options struct starts with its own size, so that it can grow. NULL and zero mean the default:
+ * A forked child shares its parent's buffers, and may use and free its handles to them. All else
+ * stays the parent's: the child gets -EPERM for it, and runs none of its destructors.
+ *
+ * Structs of options and results start with their own size, so that they can grow. In options, NULL
+ * and zero mean the default:
  *
  *	struct gpumap_buf_opts opts = { .sz = sizeof(opts), .label = "frames" };
  */
@@ -26,11 +30,17 @@ extern "C" {
 #define GPUMAP_API __attribute__((visibility("default")))
 
 struct gpumap_buf;
+struct gpumap_name;
+struct gpumap_arena;
+struct gpumap_module;
+struct gpumap_deferred;
 struct gpumap_map;
 struct gpumap_mailbox;
 struct gpumap_client;
 struct gpumap_caller;
 
+/* That of the library that is running, such as "1.2.3". */
+GPUMAP_API const char *gpumap_version(void);
 /* Why this thread's last failed call failed, and what to do about it. */
 GPUMAP_API const char *gpumap_last_error(void);
 
@@ -41,6 +51,7 @@ enum gpumap_backing {
 	GPUMAP_BACKING_POOL, /* gpumap.ko: physically contiguous, set aside early */
 	GPUMAP_BACKING_MEMFD, /* ordinary shared memory */
 	GPUMAP_BACKING_FOREIGN, /* the caller's own mapping */
+	GPUMAP_BACKING_DEVICE, /* the GPU's memory; only gpumap_query() gives it */
 };
 
 struct gpumap_buf_opts {
@@ -71,6 +82,8 @@ GPUMAP_API int gpumap_buf_free(struct gpumap_buf *buf);
 GPUMAP_API void *gpumap_buf_ptr(const struct gpumap_buf *buf);
 /* The size asked for, rounded up to whole pages. */
 GPUMAP_API size_t gpumap_buf_size(const struct gpumap_buf *buf);
+/* 1 if it was shared read-only, and is mapped so; else 0. */
+GPUMAP_API int gpumap_buf_is_read_only(const struct gpumap_buf *buf);
 /* The handle to pass to another process. It is close-on-exec and stays the buffer's. -1 if none. */
 GPUMAP_API int gpumap_buf_fd(const struct gpumap_buf *buf);
 GPUMAP_API enum gpumap_backing gpumap_buf_backing(const struct gpumap_buf *buf);
@@ -78,14 +91,158 @@ GPUMAP_API enum gpumap_backing gpumap_buf_backing(const struct gpumap_buf *buf);
 GPUMAP_API const char *gpumap_buf_fallback(const struct gpumap_buf *buf);
 
 /*
- * Pins the buffer for the GPU, in the current CUDA context or, if there is none, in device 0's
- * primary one. Does nothing if it is registered already. -ENODEV: there is no driver or no GPU.
+ * Pins the buffer for every CUDA context, also those made later. Does nothing if it is registered
+ * already. -ENODEV: there is no driver or no GPU. -EOPNOTSUPP: this GPU cannot do it.
  */
 GPUMAP_API int gpumap_buf_register(struct gpumap_buf *buf);
-/* Waits for the work of the context that registered the buffer, then unpins it. */
+/* Waits for the work of every context that the library knows, then unpins the buffer. */
 GPUMAP_API int gpumap_buf_unregister(struct gpumap_buf *buf);
 /* The address for the current context's kernels. It need not be the host's. Registers first. */
 GPUMAP_API int gpumap_buf_device_ptr(struct gpumap_buf *buf, void **ptr);
+
+/* Sharing. The calls are the same for the pool and for memfd. */
+
+/* The receiver cannot write. Only the pool enforces that against one who tries. */
+#define GPUMAP_SEND_READ_ONLY 1
+
+struct gpumap_share_opts {
+	size_t sz;
+	uint32_t flags; /* GPUMAP_SEND_*, for gpumap_buf_send() and gpumap_buf_publish() */
+	uint32_t timeout_ms; /* after which a call gives -ETIMEDOUT; 5000 by default */
+	uint64_t mode; /* of a published name; 0600 by default. Opening needs write permission */
+};
+
+/* @sock is a connected Unix socket of any type. A buffer travels as 8 bytes and an fd. */
+GPUMAP_API int gpumap_buf_send(int sock, const struct gpumap_buf *buf,
+			       const struct gpumap_share_opts *opts);
+/* -ECONNRESET: the peer has gone. -EPROTO: it sent something else. */
+GPUMAP_API int gpumap_buf_recv(int sock, const struct gpumap_share_opts *opts,
+			       struct gpumap_buf **buf);
+
+/*
+ * Serves the buffer at @path, a socket, from a thread of its own. The name holds the memory, even
+ * if @buf is freed. It replaces what a killed owner left, and gives -EEXIST for any other file.
+ */
+GPUMAP_API int gpumap_buf_publish(const struct gpumap_buf *buf, const char *path,
+				  const struct gpumap_share_opts *opts, struct gpumap_name **name);
+/* Removes the path. Those who opened it keep their buffers. */
+GPUMAP_API int gpumap_name_free(struct gpumap_name *name);
+/* -ENOENT: no such name. -EACCES: its mode forbids it. -ECONNREFUSED: its owner has died. */
+GPUMAP_API int gpumap_buf_open(const char *path, const struct gpumap_share_opts *opts,
+			       struct gpumap_buf **buf);
+
+/* Allocation. An arena carves up buffers that it registers once. */
+
+/* It registers nothing, and so needs no GPU. */
+#define GPUMAP_ARENA_HOST_ONLY 1
+
+struct gpumap_arena_opts {
+	size_t sz;
+	const struct gpumap_buf_opts *buf;
+	uint64_t step; /* the least that it grows by; by default it doubles, by 2 to 64 MiB */
+	uint64_t
+		limit; /* of the bytes it reserves, beyond which it gives -ENOSPC; none by default */
+	uint64_t flags; /* GPUMAP_ARENA_* */
+};
+
+struct gpumap_arena_stats {
+	size_t sz;
+	uint64_t reserved; /* bytes in its buffers */
+	uint64_t used; /* bytes asked for and not yet freed */
+	uint64_t allocations; /* not yet freed */
+	uint64_t buffers;
+};
+
+GPUMAP_API int gpumap_arena_create(const struct gpumap_arena_opts *opts,
+				   struct gpumap_arena **arena);
+/* The arena that serves allocations which name none. It is made on first use. */
+GPUMAP_API int gpumap_arena_default(struct gpumap_arena **arena);
+/*
+ * Frees buffers with nothing allocated in them, largest first, while more than @keep bytes are
+ * unused. Waits and fails as gpumap_buf_free() does.
+ */
+GPUMAP_API int gpumap_arena_trim(struct gpumap_arena *arena, size_t keep);
+/* Frees all its allocations, then trims and frees it. If trimming fails, it stays, empty. */
+GPUMAP_API int gpumap_arena_free(struct gpumap_arena *arena);
+GPUMAP_API int gpumap_arena_get_stats(struct gpumap_arena *arena, struct gpumap_arena_stats *stats);
+
+/* Memory of the current context's GPU, straight from the driver. It ends with the context. */
+#define GPUMAP_ALLOC_DEVICE 1
+
+struct gpumap_alloc_opts {
+	size_t sz;
+	struct gpumap_arena *arena;
+	uint64_t align; /* of the address, a power of two; 256 at least */
+	uint64_t flags; /* GPUMAP_ALLOC_* */
+};
+
+/* Pinned memory, not zeroed. Unless the arena must grow, this makes no system or driver call. */
+GPUMAP_API int gpumap_alloc(size_t size, const struct gpumap_alloc_opts *opts, void **ptr);
+/*
+ * Unlike cudaFreeHost(), this does not wait for the GPU, unless it is device memory: the next
+ * allocation may get the bytes at once. -EINVAL: @ptr is foreign, interior, or freed already.
+ */
+GPUMAP_API int gpumap_free(void *ptr);
+
+struct gpumap_ptr_info {
+	size_t sz;
+	void *base; /* of the allocation or, outside arenas, of the buffer */
+	size_t size;
+	void *device_ptr; /* the queried byte, for the current context; NULL if not registered */
+	struct gpumap_buf *buf; /* that holds it; NULL for device memory */
+	uint32_t kind; /* enum gpumap_backing */
+	int32_t device; /* that @device_ptr is for, or that has the memory; -1 if not registered */
+};
+
+/* Describes any byte of an allocation or a buffer. -ENOENT for all others, such as one past the end. */
+GPUMAP_API int gpumap_query(const void *ptr, struct gpumap_ptr_info *info);
+
+/*
+ * Contexts and modules. "The current context" is device 0's primary one if the thread has none.
+ *
+ * The library gets to know a context when a call needs it: one that registers, gives a device
+ * pointer or uses a module. Each such call also drops contexts that were destroyed or reset, and
+ * registers again the buffers that they held.
+ */
+
+/*
+ * Does that now, and loads every module. Call it in a context that only inherits pointers, so that
+ * frees wait for it, and after cudaDeviceReset() or cuCtxDestroy(), before kernels use a buffer.
+ */
+GPUMAP_API int gpumap_context_add(void);
+/*
+ * Waits for all contexts, then takes the library out of the current one: its device memory and
+ * modules are freed, and its registrations pass to another. Call it before destroying a context
+ * while other threads may be in the library.
+ */
+GPUMAP_API int gpumap_context_remove(void);
+
+/* Copies PTX, a cubin or a fatbin. It loads now in the current context, and on demand in others. */
+GPUMAP_API int gpumap_module_add(const void *image, size_t size, struct gpumap_module **module);
+/* Waits for all contexts, then unloads it from each. */
+GPUMAP_API int gpumap_module_free(struct gpumap_module *module);
+/* The current context's CUfunction for a kernel. -ENOENT if there is none of that name. */
+GPUMAP_API int gpumap_module_function(struct gpumap_module *module, const char *name,
+				      void **function);
+/* The current context's copy of a variable. @size may be NULL. */
+GPUMAP_API int gpumap_module_variable(struct gpumap_module *module, const char *name, void **ptr,
+				      size_t *size);
+
+/* Teardown. Every object, and every deferred function, is a link in one chain. */
+
+/* Has gpumap_close(), or else exit, call @fn once. @deferred may be NULL. */
+GPUMAP_API int gpumap_defer(void (*fn)(void *arg), void *arg, struct gpumap_deferred **deferred);
+/* Takes it off the chain, uncalled. Not after it has run. */
+GPUMAP_API void gpumap_defer_cancel(struct gpumap_deferred *deferred);
+
+/*
+ * Frees all that is left, newest first, and lets go of every context. No other call may be under
+ * way. It stops at the first failure, and may be called again. The library stays usable.
+ *
+ * Exit runs the same chain, after the program's exit handlers. It calls deferred functions, stops
+ * servers and removes names, but leaves memory to the kernel, since other threads still run.
+ */
+GPUMAP_API int gpumap_close(void);
 
 /* Which side a map or a mailbox is used from. */
 enum gpumap_side {
@@ -170,7 +327,8 @@ struct gpumap_calls {
 
 /*
  * Its result is what gpumap_call() returns to each of the callers. It must not call CUDA, whose
- * locks may be held by a thread that waits for the calling kernel, nor the mailbox's own functions.
+ * locks may be held by a thread that waits for the calling kernel, nor a mailbox's own functions.
+ * A negative result ends a long reply early, and leaves its values undefined.
  */
 typedef int (*gpumap_handler_fn)(void *arg, const struct gpumap_calls *calls);
 
@@ -205,7 +363,10 @@ GPUMAP_API int gpumap_mailbox_handle(struct gpumap_mailbox *mailbox, uint32_t op
 /* Serves in a thread of its own, which spins while calls come and sleeps when they stop. */
 GPUMAP_API int gpumap_mailbox_start(struct gpumap_mailbox *mailbox);
 GPUMAP_API void gpumap_mailbox_stop(struct gpumap_mailbox *mailbox);
-/* Or serve from your own loop: one pass over the ports. Returns the number of packets answered. */
+/*
+ * Or serve from your own loop: one pass over the ports. Returns the number of packets answered.
+ * Once a kernel has ended, this and gpumap_mailbox_stop() leave none of its posts unhandled.
+ */
 GPUMAP_API int gpumap_mailbox_poll(struct gpumap_mailbox *mailbox);
 
 GPUMAP_API int gpumap_mailbox_get_stats(struct gpumap_mailbox *mailbox,
@@ -216,6 +377,15 @@ struct gpumap_client_opts {
 	uint32_t side; /* enum gpumap_side */
 	uint32_t timeout_ms; /* for a reply; 2000 by default */
 };
+
+/*
+ * All that a program needs whose own kernels call: starts the server, and opens a client that
+ * belongs to the mailbox. @caller is the first argument of gpumap_call() in <gpumap/call.h>. Call
+ * it again after the context was reset.
+ */
+GPUMAP_API int gpumap_mailbox_connect(struct gpumap_mailbox *mailbox,
+				      const struct gpumap_client_opts *opts,
+				      struct gpumap_caller **caller);
 
 /*
  * Connects to the mailbox in @buf: the server's own buffer, or an import of it in another process.

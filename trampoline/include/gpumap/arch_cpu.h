@@ -78,14 +78,15 @@ GPUMAP_FN void gpumap_fence(void)
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+/* Stronger than promised, because ThreadSanitizer follows acquire and release but not fences. */
 GPUMAP_FN uint64_t gpumap_load(const uint64_t *p)
 {
-	return __atomic_load_n(p, __ATOMIC_RELAXED);
+	return __atomic_load_n(p, __ATOMIC_ACQUIRE);
 }
 
 GPUMAP_FN void gpumap_store(uint64_t *p, uint64_t v)
 {
-	__atomic_store_n(p, v, __ATOMIC_RELAXED);
+	__atomic_store_n(p, v, __ATOMIC_RELEASE);
 }
 
 GPUMAP_FN void gpumap_store32(uint32_t *p, uint32_t v)

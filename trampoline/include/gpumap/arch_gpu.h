@@ -13,22 +13,22 @@
 #define GPUMAP_FN static inline __attribute__((always_inline))
 #endif
 
-#define GPUMAP_SREG(name, sreg)                                   \
-	GPUMAP_FN uint32_t gpumap_##name(void)                    \
-	{                                                         \
-		uint32_t v;                                       \
+#define GPUMAP_SREG(name, sreg)                                    \
+	GPUMAP_FN uint32_t gpumap_##name(void)                     \
+	{                                                          \
+		uint32_t v;                                        \
 		asm volatile("mov.u32 %0, %%" sreg ";" : "=r"(v)); \
-		return v;                                         \
+		return v;                                          \
 	}
 
-#define GPUMAP_SREG3(name, sreg)                                      \
-	GPUMAP_FN uint32_t gpumap_##name(unsigned int axis)           \
-	{                                                             \
-		uint32_t x, y, z;                                     \
-		asm("mov.u32 %0, %%" sreg ".x;" : "=r"(x));           \
-		asm("mov.u32 %0, %%" sreg ".y;" : "=r"(y));           \
-		asm("mov.u32 %0, %%" sreg ".z;" : "=r"(z));           \
-		return axis == 0 ? x : axis == 1 ? y : z;             \
+#define GPUMAP_SREG3(name, sreg)                            \
+	GPUMAP_FN uint32_t gpumap_##name(unsigned int axis) \
+	{                                                   \
+		uint32_t x, y, z;                           \
+		asm("mov.u32 %0, %%" sreg ".x;" : "=r"(x)); \
+		asm("mov.u32 %0, %%" sreg ".y;" : "=r"(y)); \
+		asm("mov.u32 %0, %%" sreg ".z;" : "=r"(z)); \
+		return axis == 0 ? x : axis == 1 ? y : z;   \
 	}
 
 GPUMAP_SREG(lane_id, "laneid")
@@ -83,7 +83,10 @@ GPUMAP_FN void gpumap_store8(uint8_t *p, uint8_t v)
 /* Two words at a 16-byte boundary in one transfer. Each is whole; the pair need not be. */
 GPUMAP_FN void gpumap_load2(const uint64_t *p, uint64_t *a, uint64_t *b)
 {
-	asm volatile("ld.relaxed.sys.v2.b64 {%0, %1}, [%2];" : "=l"(*a), "=l"(*b) : "l"(p) : "memory");
+	asm volatile("ld.relaxed.sys.v2.b64 {%0, %1}, [%2];"
+		     : "=l"(*a), "=l"(*b)
+		     : "l"(p)
+		     : "memory");
 }
 
 GPUMAP_FN void gpumap_store2(uint64_t *p, uint64_t a, uint64_t b)
@@ -105,7 +108,10 @@ GPUMAP_FN uint64_t gpumap_fetch_or(uint64_t *p, uint64_t v)
 {
 	uint64_t old;
 
-	asm volatile("atom.relaxed.sys.or.b64 %0, [%1], %2;" : "=l"(old) : "l"(p), "l"(v) : "memory");
+	asm volatile("atom.relaxed.sys.or.b64 %0, [%1], %2;"
+		     : "=l"(old)
+		     : "l"(p), "l"(v)
+		     : "memory");
 	return old;
 }
 

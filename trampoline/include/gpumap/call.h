@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The mailbox's client: gpumap_call() runs a host function from a kernel.
+ * The mailbox's client: gpumap_call() and gpumap_post() run a host function from a kernel.
  * <gpumap/mailbox_layout.h> states the protocol's invariants.
  */
 #ifndef GPUMAP_CALL_H
@@ -14,6 +14,10 @@
 /* The first polls fetch the whole reply, which saves a quick call one trip over the link. */
 #ifndef GPUMAP_EAGER_POLLS
 #define GPUMAP_EAGER_POLLS 3
+#endif
+/* An answer that took more polls than this shows a busy server, and eager polls would slow it. */
+#ifndef GPUMAP_SLOW_POLLS
+#define GPUMAP_SLOW_POLLS 5
 #endif
 /* A wait for a port may stand behind many calls, so it gets this many timeouts. */
 #define GPUMAP_PORT_PATIENCE 16
@@ -29,6 +33,8 @@ struct gpumap_line {
 	uint32_t lanes;
 	uint32_t index;
 	uint32_t seq;
+	bool posted;
+	bool slow;
 	struct gpumap_doorbell *doorbell;
 	struct gpumap_port *port;
 };
@@ -61,10 +67,8 @@ GPUMAP_FN uint64_t *gpumap_lock(struct gpumap_caller *caller, uint32_t index)
 }
 
 /* After a timeout, calls fail at once until the server shows life again. */
-GPUMAP_FN bool gpumap_stalled(struct gpumap_caller *caller)
+GPUMAP_FN bool gpumap_stalled(struct gpumap_caller *caller, uint64_t stalled)
 {
-	uint64_t stalled = gpumap_load(&caller->stalled);
-
 	if (!stalled)
 		return false;
 	if (stalled == gpumap_load(&gpumap_header(caller)->heartbeat) + 1)
@@ -73,35 +77,45 @@ GPUMAP_FN bool gpumap_stalled(struct gpumap_caller *caller)
 	return false;
 }
 
-/* The leader's search for a free port. Returns its index, or -1. */
-GPUMAP_FN uint32_t gpumap_find_port(struct gpumap_caller *caller, uint32_t *seq)
+/* The leader's search for a free port. Returns its index, or -1, and what its lock held. */
+GPUMAP_FN uint32_t gpumap_find_port(struct gpumap_caller *caller, uint64_t *lock)
 {
 	struct gpumap_wait wait = { 0, caller->timeout_ns * GPUMAP_PORT_PATIENCE, 0 };
 	uint32_t index = (gpumap_sm_id() * 67 + gpumap_warp_id()) % caller->port_count;
 
-	while (!gpumap_stalled(caller)) {
+	for (;;) {
+		/* Neither waits for the other, so together they cost one trip to memory. */
+		uint64_t stalled = gpumap_load(&caller->stalled);
 		uint64_t old = gpumap_fetch_or(gpumap_lock(caller, index), GPUMAP_PORT_BUSY);
+		bool taken = !(old & GPUMAP_PORT_BUSY);
 
-		if (!(old & GPUMAP_PORT_BUSY)) {
-			*seq = (uint32_t)old;
-			return index;
+		if (gpumap_stalled(caller, stalled)) {
+			if (taken)
+				gpumap_store(gpumap_lock(caller, index), old);
+			return ~0U;
 		}
+		*lock = old;
+		if (taken)
+			return index;
 		if (!gpumap_wait_more(&wait))
-			break;
+			return ~0U;
 		if (++index == caller->port_count)
 			index = 0;
 	}
-	return ~0U;
 }
 
 GPUMAP_FN bool gpumap_line_open(struct gpumap_caller *caller, struct gpumap_line *line)
 {
-	uint32_t index = 0, seq = 0;
+	uint32_t index = 0;
+	uint64_t lock = 0;
 
 	if (gpumap_leads(line->lanes))
-		index = gpumap_find_port(caller, &seq);
+		index = gpumap_find_port(caller, &lock);
 	line->index = gpumap_broadcast(line->lanes, index);
-	line->seq = gpumap_broadcast(line->lanes, seq);
+	line->seq = gpumap_broadcast(line->lanes, (uint32_t)lock);
+	lock = (uint64_t)gpumap_broadcast(line->lanes, (uint32_t)(lock >> 32)) << 32;
+	line->posted = lock & GPUMAP_PORT_POSTED;
+	line->slow = lock & GPUMAP_PORT_SLOW;
 	if (line->index == ~0U)
 		return false;
 	line->doorbell = (struct gpumap_doorbell *)(uintptr_t)caller->doorbells + line->index;
@@ -111,18 +125,20 @@ GPUMAP_FN bool gpumap_line_open(struct gpumap_caller *caller, struct gpumap_line
 
 /*
  * A reply proves that all of the request has landed, so the port can pass to the next warp with no
- * fence. Without one, our stores could still be on their way and overwrite that warp's.
+ * fence. After a timeout our stores could still be on their way, and overwrite that warp's.
  */
 GPUMAP_FN void gpumap_line_close(struct gpumap_caller *caller, struct gpumap_line *line,
-				 bool answered)
+				 bool timed_out)
 {
-	if (!answered) {
+	if (timed_out) {
 		gpumap_store(&caller->stalled, gpumap_load(&gpumap_header(caller)->heartbeat) + 1);
 		gpumap_fence();
 	}
 	gpumap_sync(line->lanes);
 	if (gpumap_leads(line->lanes))
-		gpumap_store(gpumap_lock(caller, line->index), line->seq);
+		gpumap_store(gpumap_lock(caller, line->index),
+			     line->seq | (line->posted ? GPUMAP_PORT_POSTED : 0) |
+				     (line->slow ? GPUMAP_PORT_SLOW : 0));
 }
 
 GPUMAP_FN void gpumap_line_advance(struct gpumap_line *line)
@@ -134,7 +150,8 @@ GPUMAP_FN void gpumap_line_advance(struct gpumap_line *line)
 		return;
 	if (gpumap_leads(line->lanes)) {
 		for (uint32_t i = 0; i < GPUMAP_PACKET_VALUES * GPUMAP_LANES; i++)
-			gpumap_store2(&line->port->request[i / GPUMAP_LANES][i % GPUMAP_LANES].lo, 0, 0);
+			gpumap_store2(&line->port->request[i / GPUMAP_LANES][i % GPUMAP_LANES].lo,
+				      0, 0);
 		/* Some of these words belong to lanes that no reply will vouch for. */
 		gpumap_fence();
 	}
@@ -182,37 +199,60 @@ GPUMAP_FN bool gpumap_line_receive(struct gpumap_line *line, uint64_t timeout_ns
 	struct gpumap_wait wait = { 0, timeout_ns, 0 };
 
 	do {
+		bool fetch = !line->slow && wait.polls < GPUMAP_EAGER_POLLS;
 		uint64_t status = gpumap_load(&line->port->status);
 		bool whole = false;
 
-		if (wait.polls < GPUMAP_EAGER_POLLS || GPUMAP_WORD_SEQ(status) == line->seq)
+		/* Two branches, so that an eager fetch does not wait for the status. */
+		if (fetch)
+			whole = gpumap_line_fetch(line, values, count);
+		if (!whole && GPUMAP_WORD_SEQ(status) == line->seq)
 			whole = gpumap_line_fetch(line, values, count);
 		*result = (int)GPUMAP_WORD_DATA(status);
-		if (gpumap_all(line->lanes, whole && GPUMAP_WORD_SEQ(status) == line->seq))
+		if (gpumap_all(line->lanes, whole && GPUMAP_WORD_SEQ(status) == line->seq)) {
+			line->slow = wait.polls > GPUMAP_SLOW_POLLS;
 			return true;
+		}
 	} while (gpumap_all(line->lanes, gpumap_wait_more(&wait)));
 	return false;
 }
 
-/*
- * gpumap_call - run the host's handler for @op and wait for its reply
- * @caller: from gpumap_client_caller()
- * @request, @reply: arrays of up to GPUMAP_CALL_VALUES values; either count may be 0
- *
- * Any threads may call, divergent or not; the lanes that arrive together share one trip. The call
- * orders nothing else: fence before it if the handler reads other memory that this thread wrote.
- *
- * Returns the handler's result, -ENOSYS if there is no handler, -EINVAL for too many values, or
- * -ETIMEDOUT. After a timeout @reply is undefined, and the handler may still run, at most once.
- */
-GPUMAP_FN int gpumap_call(struct gpumap_caller *caller, uint32_t op, const uint64_t *request,
-			  uint32_t request_count, uint64_t *reply, uint32_t reply_count)
+/* Sends a call's packets, and takes the answer to each; for a @post, to each but the last. */
+GPUMAP_FN bool gpumap_line_talk(struct gpumap_line *line, uint64_t timeout_ns, uint32_t op,
+				const uint64_t *request, uint32_t request_count, uint64_t *reply,
+				uint32_t reply_count, bool post, int *result)
 {
-	uint32_t counts = request_count | reply_count << 16;
 	uint32_t turn = GPUMAP_PACKETS(request_count) - 1;
 	uint32_t packets = turn + GPUMAP_PACKETS(reply_count);
+
+	if (line->posted && !gpumap_line_receive(line, timeout_ns, result, reply, 0))
+		return false;
+	line->posted = false;
+	*result = 0;
+	for (uint32_t packet = 0; packet < packets && *result >= 0; packet++) {
+		uint32_t sent = packet <= turn ? packet * GPUMAP_PACKET_VALUES : request_count;
+		uint32_t got = packet < turn ? 0 : (packet - turn) * GPUMAP_PACKET_VALUES;
+
+		gpumap_line_send(line, op, request_count | reply_count << 16, packet,
+				 request + sent, GPUMAP_PACKET_SHARE(request_count, sent));
+		line->posted = post && packet == turn;
+		if (!line->posted &&
+		    !gpumap_line_receive(line, timeout_ns, result, reply + got,
+					 packet < turn ? 0 : GPUMAP_PACKET_SHARE(reply_count, got)))
+			return false;
+	}
+	return true;
+}
+
+GPUMAP_FN int gpumap_exchange(struct gpumap_caller *caller, uint32_t op, const uint64_t *request,
+			      uint32_t request_count, uint64_t *reply, uint32_t reply_count,
+			      bool post)
+{
+	uint64_t shape =
+		(uint64_t)op << 32 | (uint32_t)post << 31 | reply_count << 16 | request_count;
+	uint64_t timeout_ns = caller->timeout_ns;
 	struct gpumap_line line;
-	bool answered = false;
+	bool done = false;
 	int result = 0;
 
 	if (request_count > GPUMAP_CALL_VALUES || reply_count > GPUMAP_CALL_VALUES)
@@ -220,26 +260,49 @@ GPUMAP_FN int gpumap_call(struct gpumap_caller *caller, uint32_t op, const uint6
 	if (caller->version != GPUMAP_MAILBOX_VERSION)
 		return -GPUMAP_EPROTO;
 
-	line.lanes = gpumap_match(gpumap_active(), (uintptr_t)caller);
-	line.lanes = gpumap_match(line.lanes, (uint64_t)op << 32 | counts);
+	line.lanes = gpumap_match(gpumap_match(gpumap_active(), (uintptr_t)caller), shape);
 	if (gpumap_line_open(caller, &line)) {
-		for (uint32_t packet = 0; packet < packets && result >= 0; packet++) {
-			uint32_t sent = packet <= turn ? packet * GPUMAP_PACKET_VALUES : request_count;
-			uint32_t got = packet < turn ? 0 : (packet - turn) * GPUMAP_PACKET_VALUES;
-
-			gpumap_line_send(&line, op, counts, packet, request + sent,
-					 GPUMAP_PACKET_SHARE(request_count, sent));
-			answered = gpumap_line_receive(&line, caller->timeout_ns, &result, reply + got,
-						       packet < turn ? 0 : GPUMAP_PACKET_SHARE(reply_count, got));
-			if (!answered)
-				break;
-		}
-		gpumap_line_close(caller, &line, answered);
+		done = gpumap_line_talk(&line, timeout_ns, op, request, request_count, reply,
+					reply_count, post, &result);
+		gpumap_line_close(caller, &line, !done);
 	}
-	if (answered)
+	if (done)
 		return result;
 	gpumap_count(&gpumap_header(caller)->timeouts);
 	return -GPUMAP_ETIMEDOUT;
+}
+
+/*
+ * gpumap_call - run the host's handler for @op and wait for its reply
+ * @caller: from gpumap_mailbox_connect() or gpumap_client_caller()
+ * @request, @reply: arrays of up to GPUMAP_CALL_VALUES values; either count may be 0
+ *
+ * Any threads may call, divergent or not; the lanes that arrive together share one trip. The call
+ * orders nothing else: put gpumap_fence() before it if the handler reads other memory that this
+ * thread wrote, and after it if this thread reads other memory that the handler wrote.
+ *
+ * Returns the handler's result, -ENOSYS if there is no handler, -EINVAL for too many values, or
+ * -ETIMEDOUT. After a timeout @reply is undefined, and the handler may still run, at most once.
+ */
+GPUMAP_FN int gpumap_call(struct gpumap_caller *caller, uint32_t op, const uint64_t *request,
+			  uint32_t request_count, uint64_t *reply, uint32_t reply_count)
+{
+	return gpumap_exchange(caller, op, request, request_count, reply, reply_count, false);
+}
+
+/*
+ * gpumap_post - the same with no reply, and no wait for the handler
+ *
+ * Returns 0 once the request is in a port. It stays there until a server takes it, so it is handled
+ * exactly once, but not always before this thread's next post or call. Fails as gpumap_call() does,
+ * except that a missing handler shows only in the mailbox's count of refused calls.
+ */
+GPUMAP_FN int gpumap_post(struct gpumap_caller *caller, uint32_t op, const uint64_t *request,
+			  uint32_t request_count)
+{
+	uint64_t none;
+
+	return gpumap_exchange(caller, op, request, request_count, &none, 0, true);
 }
 
 #endif

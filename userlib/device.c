@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: MIT
+/* Device memory. Each piece is the driver's own allocation, and ends with its context. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "internal.h"
+
+/* Found by its address and freed only under the registry's lock. */
+struct piece {
+	struct gpumap_resource resource;
+	struct gpumap_region region;
+	struct gpumap_holding holding;
+};
+
+static int release(struct gpumap_holding *holding)
+{
+	return gpumap_cuda.cuMemFree(
+		GPUMAP_OWNER(holding, struct piece, holding)->region.range.start);
+}
+
+static void ended(struct gpumap_holding *holding)
+{
+	struct piece *piece = GPUMAP_OWNER(holding, struct piece, holding);
+
+	gpumap_region_remove(&piece->region);
+	gpumap_resource_remove(&piece->resource);
+	free(piece);
+}
+
+static int close_piece(struct gpumap_resource *resource)
+{
+	struct piece *piece = GPUMAP_OWNER(resource, struct piece, resource);
+	int err = gpumap_device_free((void *)piece->region.range.start);
+
+	/* Its context may turn out to have died, which frees it too. */
+	return err == -ENOENT ? 0 : err;
+}
+
+static int allocate(struct piece *piece, size_t size, struct gpumap_home *home)
+{
+	uint64_t address;
+	int err, result = gpumap_cuda.cuMemAlloc(&address, size);
+
+	if (result == CUDA_OUT_OF_MEMORY)
+		return gpumap_fail(ENOMEM, "cannot allocate %s: device %d is out of memory",
+				   SIZE_TEXT(size), home->device);
+	if (result)
+		return gpumap_cuda_fail(result, "allocate device memory");
+	*piece = (struct piece){
+		.region = { .range = { .start = address, .size = size }, .device = home->device },
+		.holding = { .release = release, .ended = ended },
+	};
+	err = gpumap_region_add(&piece->region);
+	if (err) {
+		gpumap_cuda.cuMemFree(address);
+		return err;
+	}
+	gpumap_resource_add(&piece->resource, close_piece, NULL);
+	gpumap_holding_add(home, &piece->holding);
+	return 0;
+}
+
+int gpumap_device_alloc(size_t size, void **ptr)
+{
+	struct piece *piece = malloc(sizeof(*piece));
+	struct gpumap_home *home = NULL;
+	struct gpumap_visit visit;
+	int err;
+
+	if (!piece)
+		return gpumap_fail(ENOMEM, "out of memory");
+	err = gpumap_registry_enter(&home, &visit);
+	if (!err) {
+		err = allocate(piece, size, home);
+		if (!err)
+			*ptr = (void *)piece->region.range.start;
+		gpumap_registry_leave(&visit);
+	}
+	if (err)
+		free(piece);
+	return err;
+}
+
+static struct piece *find_piece(const void *ptr)
+{
+	struct gpumap_region *region;
+
+	pthread_mutex_lock(&gpumap_books);
+	region = gpumap_region_find(ptr);
+	if (region && (region->buf || region->range.start != (uintptr_t)ptr))
+		region = NULL;
+	pthread_mutex_unlock(&gpumap_books);
+	return region ? GPUMAP_OWNER(region, struct piece, region) : NULL;
+}
+
+int gpumap_device_free(void *ptr)
+{
+	struct gpumap_context context;
+	struct piece *piece;
+	int err;
+
+	gpumap_registry_lock();
+	piece = find_piece(ptr);
+	err = piece ? gpumap_resource_check(&piece->resource, "memory") : -ENOENT;
+	if (!err)
+		context = piece->holding.home->context;
+	gpumap_registry_unlock();
+
+	/* cuMemFree() would wait too, but with the lock held. */
+	if (!err)
+		err = gpumap_context_wait(&context);
+	if (err)
+		return err;
+	gpumap_registry_lock();
+	piece = find_piece(ptr);
+	err = piece ? gpumap_holding_release(&piece->holding, "free device memory") : -ENOENT;
+	gpumap_registry_unlock();
+	return err;
+}
