@@ -55,6 +55,8 @@ $(O)/obj/%.o: %.S
 -include trampoline/build.mk
 -include tools/build.mk
 -include tools/bench/pool.mk
+-include tools/bench/library.mk
+-include tools/examples/library/build.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
 all: $(BENCHES)
