@@ -20,13 +20,13 @@ struct gpumap_arena {
 	struct gpumap_buf_opts buf_opts;
 	char label[GPUMAP_LABEL_SIZE];
 
-	/* Under gpumap_books. */
+	/* Under the books' lock. */
 	size_t reserved; /* includes buffers on their way in or out */
 	struct gpumap_link bufs; /* by their resources' links, which are off the chain */
 	struct heap heap;
 };
 
-/* Under gpumap_books. */
+/* Under the books' lock. */
 static struct gpumap_arena *default_arena;
 
 static int close_arena(struct gpumap_resource *resource)
@@ -76,15 +76,15 @@ int gpumap_arena_default(struct gpumap_arena **out)
 {
 	struct gpumap_arena *spare = NULL;
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	if (!has_default()) {
 		int err;
 
-		pthread_mutex_unlock(&gpumap_books);
+		gpumap_books_unlock();
 		err = gpumap_arena_create(NULL, &spare);
 		if (err)
 			return err;
-		pthread_mutex_lock(&gpumap_books);
+		gpumap_books_lock();
 	}
 	/* Another thread may have come first. */
 	if (!has_default()) {
@@ -92,7 +92,7 @@ int gpumap_arena_default(struct gpumap_arena **out)
 		spare = NULL;
 	}
 	*out = default_arena;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return gpumap_arena_free(spare);
 }
 
@@ -130,8 +130,8 @@ static size_t next_step(const struct gpumap_arena *arena)
 	return arena->reserved < LAST_STEP ? arena->reserved : LAST_STEP;
 }
 
-/* Adds a buffer with room for the request. It drops gpumap_books meanwhile. */
-static int grow(struct gpumap_arena *arena, size_t size, size_t align)
+/* Adds a buffer with room for the request. It drops the books' lock meanwhile. */
+static __attribute__((noinline)) int grow(struct gpumap_arena *arena, size_t size, size_t align)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	size_t need = (size + (align > page ? align - page : 0) + page - 1) & -page;
@@ -147,13 +147,13 @@ static int grow(struct gpumap_arena *arena, size_t size, size_t align)
 			SIZE_TEXT(size), SIZE_TEXT(arena->reserved), SIZE_TEXT(arena->opts.limit));
 	step = step < need ? need : step > room ? room : step;
 	arena->reserved += step;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 
 	err = new_buf(arena, step, &buf);
 	if (step > need && (err == -ENOSPC || err == -ERANGE || err == -EDQUOT))
 		err = new_buf(arena, need, &buf);
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	arena->reserved -= step;
 	if (err)
 		return err;
@@ -161,9 +161,9 @@ static int grow(struct gpumap_arena *arena, size_t size, size_t align)
 		arena->reserved += buf->size;
 		return 0;
 	}
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	gpumap_buf_free(buf);
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	return gpumap_fail(ENOMEM, "out of memory");
 }
 
@@ -171,16 +171,16 @@ static int arena_alloc(struct gpumap_arena *arena, size_t size, size_t align, vo
 {
 	int err;
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	if (!arena && has_default()) {
 		arena = default_arena;
 	} else if (!arena || gpumap_inherited(&arena->resource)) {
-		pthread_mutex_unlock(&gpumap_books);
+		gpumap_books_unlock();
 		err = arena ? gpumap_resource_check(&arena->resource, "arena") :
 			      gpumap_arena_default(&arena);
 		if (err)
 			return err;
-		pthread_mutex_lock(&gpumap_books);
+		gpumap_books_lock();
 	}
 	for (;;) {
 		err = gpumap_heap_alloc(&arena->heap, size, align, ptr);
@@ -192,7 +192,7 @@ static int arena_alloc(struct gpumap_arena *arena, size_t size, size_t align, vo
 		if (err)
 			break;
 	}
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return err;
 }
 
@@ -226,16 +226,18 @@ int gpumap_free(void *ptr)
 
 	if (!ptr)
 		return 0;
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	block = gpumap_heap_find(ptr);
 	if (block && block->range.start == (uintptr_t)ptr) {
 		struct gpumap_arena *arena = GPUMAP_OWNER(block->heap, struct gpumap_arena, heap);
 
-		err = gpumap_resource_check(&arena->resource, "memory");
-		if (!err)
+		err = 0;
+		if (gpumap_inherited(&arena->resource))
+			err = gpumap_resource_check(&arena->resource, "memory");
+		else
 			gpumap_heap_free(block);
 	}
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 
 	if (!block)
 		err = gpumap_device_free(ptr);
@@ -246,15 +248,15 @@ int gpumap_free(void *ptr)
 				   "gpumap_alloc() did not give it, or it was freed already");
 }
 
-/* Frees a buffer that has left the heap, or puts it back. It drops gpumap_books meanwhile. */
+/* Frees a buffer that has left the heap, or puts it back. It drops the books' lock meanwhile. */
 static int give_up_buf(struct gpumap_arena *arena, struct gpumap_buf *buf)
 {
 	size_t size = buf->size;
 	int err;
 
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	err = gpumap_buf_unregister(buf);
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	if (err) {
 		/* If even this fails, it stays listed and gpumap_arena_free() tries again. */
 		take_buf(arena, buf);
@@ -262,9 +264,9 @@ static int give_up_buf(struct gpumap_arena *arena, struct gpumap_buf *buf)
 	}
 	buf->in_arena = false;
 	arena->reserved -= size;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	err = gpumap_buf_free(buf);
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	return err;
 }
 
@@ -273,11 +275,11 @@ int gpumap_arena_trim(struct gpumap_arena *arena, size_t keep)
 	struct gpumap_buf *buf;
 	int err = gpumap_resource_check(&arena->resource, "arena");
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	while (!err && arena->reserved - arena->heap.used > keep &&
 	       (buf = gpumap_heap_take_idle(&arena->heap)))
 		err = give_up_buf(arena, buf);
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return err;
 }
 
@@ -296,18 +298,18 @@ int gpumap_arena_free(struct gpumap_arena *arena)
 	if (err)
 		return err;
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	for (struct gpumap_link *link = arena->bufs.next; link != &arena->bufs; link = link->next)
 		gpumap_heap_empty(buf_at(link));
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	err = gpumap_arena_trim(arena, 0);
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	while (!err && !gpumap_list_empty(&arena->bufs))
 		err = give_up_buf(arena, buf_at(arena->bufs.next));
 	if (!err && arena == default_arena)
 		default_arena = NULL;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	if (err)
 		return err;
 	gpumap_resource_remove(&arena->resource);
@@ -320,12 +322,12 @@ int gpumap_arena_get_stats(struct gpumap_arena *arena, struct gpumap_arena_stats
 {
 	struct gpumap_arena_stats stats = { 0 };
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	stats.reserved = arena->reserved;
 	stats.used = arena->heap.used;
 	stats.allocations = arena->heap.blocks;
 	for (struct gpumap_link *link = arena->bufs.next; link != &arena->bufs; link = link->next)
 		stats.buffers++;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return gpumap_copy_out(out, &stats, sizeof(stats));
 }

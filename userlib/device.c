@@ -85,11 +85,11 @@ static struct piece *find_piece(const void *ptr)
 {
 	struct gpumap_region *region;
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	region = gpumap_region_find(ptr);
 	if (region && (region->buf || region->range.start != (uintptr_t)ptr))
 		region = NULL;
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return region ? GPUMAP_OWNER(region, struct piece, region) : NULL;
 }
 

@@ -208,7 +208,8 @@ static struct block *find_free(struct heap *heap, size_t size, size_t align, boo
 	return NULL;
 }
 
-static struct block *carve(struct heap *heap, size_t size, size_t align)
+/* Out of line, so that the reuse of a recent block stays short. */
+static __attribute__((noinline)) struct block *carve(struct heap *heap, size_t size, size_t align)
 {
 	struct block *block = find_free(heap, size, align, false);
 	size_t skip;

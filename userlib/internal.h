@@ -1,11 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * What the library's files share.
- *
- * There are two global locks. The registry's (registry.h) is held across driver calls. gpumap_books
- * guards the destructor chain, the address trees and the arenas; it is taken second, and is never
- * held across a driver call, so that a small allocation does not wait for the GPU.
- */
+/* What the library's files share. */
 #ifndef GPUMAP_INTERNAL_H
 #define GPUMAP_INTERNAL_H
 
@@ -14,12 +8,11 @@
 
 #include <gpumap.h>
 
+#include "books.h"
 #include "driver.h"
 #include "list.h"
 #include "registry.h"
 #include "tree.h"
-
-extern pthread_mutex_t gpumap_books;
 
 /* A link in the destructor chain. */
 struct gpumap_resource {
@@ -32,7 +25,7 @@ struct gpumap_resource {
 };
 
 /* How many forks lie between this process and the one that loaded the library. */
-extern unsigned int gpumap_generation;
+extern __attribute__((visibility("hidden"))) unsigned int gpumap_generation;
 
 void gpumap_resource_add(struct gpumap_resource *resource,
 			 int (*close)(struct gpumap_resource *resource),
@@ -56,7 +49,7 @@ struct gpumap_region {
 
 int gpumap_region_add(struct gpumap_region *region);
 void gpumap_region_remove(struct gpumap_region *region);
-/* The caller holds gpumap_books. */
+/* The caller holds the books' lock. */
 struct gpumap_region *gpumap_region_find(const void *ptr);
 
 struct gpumap_buf {
@@ -65,7 +58,7 @@ struct gpumap_buf {
 	int fd;
 	enum gpumap_backing backing;
 	bool read_only;
-	bool in_arena; /* under gpumap_books */
+	bool in_arena; /* under the books' lock */
 	const char *fallback;
 	struct gpumap_resource resource;
 	struct gpumap_region region;

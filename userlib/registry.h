@@ -29,7 +29,7 @@ struct gpumap_home {
 	struct gpumap_home *next; /* in order of id */
 };
 
-/* Taking the lock drops the contexts that have died. */
+/* It is held across driver calls, but not in waits for kernels. Taking it drops dead contexts. */
 void gpumap_registry_lock(void);
 void gpumap_registry_unlock(void);
 

@@ -7,9 +7,7 @@
 #include "mailbox.h"
 
 /* The GPU's writes are cache misses, so fetch this many ports ahead of the one being served. */
-#ifndef LOOKAHEAD
 #define LOOKAHEAD 3
-#endif
 
 /*
  * The protocol needs only one ordering from the server: a wipe of the cells lands before the status
@@ -43,26 +41,82 @@ static bool read_doorbell(const struct gpumap_doorbell *doorbell, struct packet 
 	return !GPUMAP_WORD_SEQ((lanes ^ op) | (lanes ^ counts) | (lanes ^ index));
 }
 
+/*
+ * A cell as a vector: data, number, data, number. x86 and Arm move each aligned half of a vector
+ * whole, which is all that the protocol asks, and it halves the server's work.
+ */
+typedef uint32_t quad __attribute__((vector_size(16), may_alias));
+typedef uint64_t pair __attribute__((vector_size(16), may_alias));
+
+#ifdef __clang__
+#define PICK(a, b, i, j, k, l) __builtin_shufflevector(a, b, i, j, k, l)
+#else
+#define PICK(a, b, i, j, k, l) __builtin_shuffle(a, b, (quad){ i, j, k, l })
+#endif
+
+static quad load_cell(const struct gpumap_cell *cell)
+{
+#ifdef __SANITIZE_THREAD__
+	return (quad)(pair){ load(&cell->lo), load(&cell->hi) };
+#else
+	return *(const volatile quad *)cell;
+#endif
+}
+
+static void store_cell(struct gpumap_cell *cell, quad words)
+{
+#ifdef __SANITIZE_THREAD__
+	store(&cell->lo, ((pair)words)[0]);
+	store(&cell->hi, ((pair)words)[1]);
+#else
+	*(volatile quad *)cell = words;
+#endif
+}
+
+/* Runs @statement for each lane of a mask. A whole warp, the usual case, gets a straight run. */
+#define FOR_LANES(lane, mask, statement)                                                        \
+	do {                                                                                    \
+		if ((mask) == UINT32_MAX) {                                                     \
+			_Pragma("GCC unroll 8") for (int lane = 0; lane < GPUMAP_LANES; lane++) \
+				statement;                                                      \
+			break;                                                                  \
+		}                                                                               \
+		for (uint32_t rest = (mask); rest; rest &= rest - 1) {                          \
+			int lane = __builtin_ctz(rest);                                         \
+                                                                                                \
+			statement;                                                              \
+		}                                                                               \
+	} while (0)
+
+/* Returns where the next lane's value goes. */
+static uint64_t *take_cell(const struct gpumap_cell *cell, quad seq, quad *wrong, uint64_t *to,
+			   size_t stride)
+{
+	quad words = load_cell(cell);
+
+	*wrong |= words ^ seq;
+	*to = ((pair)PICK(words, words, 0, 2, 0, 2))[0];
+	return to + stride;
+}
+
 /* Reads each lane's values from @first on into @requests. Returns false if some are not in yet. */
 static bool read_cells(const struct gpumap_port *port, const struct packet *packet, uint32_t seq,
 		       uint32_t first, uint64_t *requests)
 {
 	uint32_t rows = GPUMAP_PACKET_SHARE(packet->request_count, first);
-	uint64_t expected = GPUMAP_WORD(seq, 0), wrong = 0;
+	quad seqs = { seq, seq, seq, seq }, wrong = { 0 };
+	size_t stride = packet->request_count;
 
 	for (uint32_t row = 0; row < rows; row++) {
 		uint64_t *to = requests + first + row;
 
-		for (uint32_t lanes = packet->lanes; lanes; lanes &= lanes - 1) {
-			const struct gpumap_cell *cell = &port->request[row][__builtin_ctz(lanes)];
-			uint64_t lo = load(&cell->lo), hi = load(&cell->hi);
-
-			wrong |= (lo ^ expected) | (hi ^ expected);
-			*to = hi << 32 | GPUMAP_WORD_DATA(lo);
-			to += packet->request_count;
-		}
+		FOR_LANES(lane, packet->lanes,
+			  to = take_cell(&port->request[row][lane], seqs, &wrong, to, stride));
 	}
-	return !GPUMAP_WORD_SEQ(wrong);
+#ifndef __SANITIZE_THREAD__
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+#endif
+	return !(wrong[1] | wrong[3]);
 }
 
 static bool cells_are_in(const struct gpumap_port *port, const struct packet *packet, uint32_t seq)
@@ -91,23 +145,27 @@ bool gpumap_packet_waits(const struct gpumap_doorbell *doorbell, const struct gp
 	       seq != GPUMAP_WORD_SEQ(load(&port->status)) && cells_are_in(port, &packet, seq);
 }
 
+static const uint64_t *give_cell(struct gpumap_cell *cell, quad seq, const uint64_t *from,
+				 size_t stride)
+{
+	store_cell(cell, PICK((quad)((pair){ *from, 0 }), seq, 0, 4, 1, 5));
+	return from + stride;
+}
+
 /* With no @replies it writes zeroes, for the caller waits for its cells whatever the result. */
 static void write_cells(struct gpumap_port *port, const struct packet *packet, uint32_t seq,
 			uint32_t first, const uint64_t *replies)
 {
 	uint32_t rows = GPUMAP_PACKET_SHARE(packet->reply_count, first);
-	uint32_t stride = packet->reply_count;
+	size_t stride = replies ? packet->reply_count : 0;
+	quad seqs = { seq, seq, seq, seq };
+	const uint64_t zero = 0;
 
 	for (uint32_t row = 0; row < rows; row++) {
-		size_t from = first + row;
+		const uint64_t *from = replies ? replies + first + row : &zero;
 
-		for (uint32_t lanes = packet->lanes; lanes; lanes &= lanes - 1, from += stride) {
-			struct gpumap_cell *cell = &port->reply[row][__builtin_ctz(lanes)];
-			uint64_t value = replies ? replies[from] : 0;
-
-			store(&cell->lo, GPUMAP_WORD(seq, value));
-			store(&cell->hi, GPUMAP_WORD(seq, value >> 32));
-		}
+		FOR_LANES(lane, packet->lanes,
+			  from = give_cell(&port->reply[row][lane], seqs, from, stride));
 	}
 }
 
@@ -174,7 +232,7 @@ static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 
 	if (!read_doorbell(&mailbox->doorbells[index], &packet, &seq))
 		return false;
-	count = __builtin_popcount(packet.lanes);
+	count = packet.lanes == UINT32_MAX ? GPUMAP_LANES : __builtin_popcount(packet.lanes);
 	turn = GPUMAP_PACKETS(packet.request_count) - 1;
 
 	values = call_values(mailbox, state, &packet, seq, &result);
@@ -209,13 +267,23 @@ static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 	return true;
 }
 
+static void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+	/* The compiler would fetch it for reading, unless told that the CPU is from after 2014. */
+	asm volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 static void prefetch_port(const struct gpumap_port *port)
 {
 	for (int lane = 0; lane < GPUMAP_LANES; lane += 64 / sizeof(struct gpumap_cell)) {
 		__builtin_prefetch(&port->request[0][lane], 0);
-		__builtin_prefetch(&port->reply[0][lane], 1);
+		prefetch_to_write(&port->reply[0][lane]);
 	}
-	__builtin_prefetch(&port->status, 1);
+	prefetch_to_write(&port->status);
 }
 
 int gpumap_serve_pass(struct gpumap_mailbox *mailbox)

@@ -11,7 +11,6 @@ struct gpumap_deferred {
 	void *arg;
 };
 
-pthread_mutex_t gpumap_books = PTHREAD_MUTEX_INITIALIZER;
 unsigned int gpumap_generation;
 
 /* Newest first, so that what a child inherited lies behind all that it made. */
@@ -24,16 +23,16 @@ void gpumap_resource_add(struct gpumap_resource *resource,
 	resource->close = close;
 	resource->at_exit = at_exit;
 	resource->generation = gpumap_generation;
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	gpumap_list_add(&chain, &resource->link);
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 }
 
 void gpumap_resource_remove(struct gpumap_resource *resource)
 {
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	gpumap_list_remove(&resource->link);
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 }
 
 int gpumap_resource_check(const struct gpumap_resource *resource, const char *what)
@@ -48,10 +47,10 @@ static struct gpumap_resource *newest(void)
 {
 	struct gpumap_resource *resource = NULL;
 
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 	if (!gpumap_list_empty(&chain))
 		resource = GPUMAP_OWNER(chain.next, struct gpumap_resource, link);
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 	return resource && !gpumap_inherited(resource) ? resource : NULL;
 }
 
@@ -83,12 +82,12 @@ static __attribute__((destructor(101))) void close_at_exit(void)
 
 static void before_fork(void)
 {
-	pthread_mutex_lock(&gpumap_books);
+	gpumap_books_lock();
 }
 
 static void in_parent(void)
 {
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 }
 
 static void in_child(void)
@@ -98,7 +97,7 @@ static void in_child(void)
 	gpumap_registry_after_fork();
 	gpumap_pins_after_fork();
 	gpumap_modules_after_fork();
-	pthread_mutex_unlock(&gpumap_books);
+	gpumap_books_unlock();
 }
 
 static __attribute__((constructor(101))) void watch_forks(void)

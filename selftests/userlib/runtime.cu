@@ -61,7 +61,13 @@ static void expect_out(const uint64_t *values, int added)
 static void reset(void)
 {
 	for (int round = 1; round <= 2; round++) {
+		cudaPointerAttributes now;
+
+		/* The runtime resets only a device that it has used. */
+		CHECK(!cudaFree(0));
 		CHECK(!cudaDeviceReset());
+		CHECK(!cudaPointerGetAttributes(&now, out) &&
+		      now.type == cudaMemoryTypeUnregistered);
 		CHECK(!gpumap_context_add());
 		connect();
 		ask<0><<<1, THREADS>>>(caller, out_on_gpu, round);

@@ -73,6 +73,12 @@ GPUMAP_FN void gpumap_sleep(uint32_t ns)
 			;
 }
 
+/* A poll costs the CPU nothing, so there is no reason to hold one back. */
+GPUMAP_FN void gpumap_spin(uint32_t cycles)
+{
+	(void)cycles;
+}
+
 GPUMAP_FN void gpumap_fence(void)
 {
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);

@@ -52,6 +52,17 @@ GPUMAP_FN void gpumap_sleep(uint32_t ns)
 	asm volatile("nanosleep.u32 %0;" : : "r"(ns));
 }
 
+/* For less than a microsecond, where a sleep is too coarse. */
+GPUMAP_FN void gpumap_spin(uint32_t cycles)
+{
+	uint32_t start, now;
+
+	asm volatile("mov.u32 %0, %%clock;" : "=r"(start) : : "memory");
+	do
+		asm volatile("mov.u32 %0, %%clock;" : "=r"(now) : : "memory");
+	while (now - start < cycles);
+}
+
 GPUMAP_FN void gpumap_fence(void)
 {
 	asm volatile("fence.sc.sys;" : : : "memory");

@@ -12,13 +12,11 @@
 /* Pauses between polls double up to this. */
 #define GPUMAP_MAX_PAUSE_NS 16384
 /* The first polls fetch the whole reply, which saves a quick call one trip over the link. */
-#ifndef GPUMAP_EAGER_POLLS
 #define GPUMAP_EAGER_POLLS 3
-#endif
 /* An answer that took more polls than this shows a busy server, and eager polls would slow it. */
-#ifndef GPUMAP_SLOW_POLLS
 #define GPUMAP_SLOW_POLLS 5
-#endif
+/* A poll right behind the request finds no answer, and holds the next one up for a whole trip. */
+#define GPUMAP_HEAD_START_CYCLES 1000
 /* A wait for a port may stand behind many calls, so it gets this many timeouts. */
 #define GPUMAP_PORT_PATIENCE 16
 
@@ -161,7 +159,8 @@ GPUMAP_FN void gpumap_line_advance(struct gpumap_line *line)
 GPUMAP_FN void gpumap_line_send(struct gpumap_line *line, uint32_t op, uint32_t counts,
 				uint32_t packet, const uint64_t *values, uint32_t count)
 {
-	uint32_t lane = gpumap_lane_id();
+	uint32_t lane = gpumap_lane_id(), others = line->lanes & (line->lanes - 1);
+	bool leads = gpumap_leads(line->lanes);
 	uint32_t seq;
 
 	gpumap_line_advance(line);
@@ -169,12 +168,15 @@ GPUMAP_FN void gpumap_line_send(struct gpumap_line *line, uint32_t op, uint32_t 
 	for (uint32_t i = 0; i < count; i++)
 		gpumap_store2(&line->port->request[i][lane].lo, GPUMAP_WORD(seq, values[i]),
 			      GPUMAP_WORD(seq, values[i] >> 32));
-	if (gpumap_leads(line->lanes)) {
+
+	/* Two lanes, if there are two, ring with one transfer. */
+	if (leads || (others && gpumap_leads(others)))
+		gpumap_store2(leads ? &line->doorbell->lanes : &line->doorbell->counts,
+			      GPUMAP_WORD(seq, leads ? line->lanes : counts),
+			      GPUMAP_WORD(seq, leads ? op : packet));
+	if (!others)
 		gpumap_store2(&line->doorbell->counts, GPUMAP_WORD(seq, counts),
 			      GPUMAP_WORD(seq, packet));
-		gpumap_store2(&line->doorbell->lanes, GPUMAP_WORD(seq, line->lanes),
-			      GPUMAP_WORD(seq, op));
-	}
 }
 
 GPUMAP_FN bool gpumap_line_fetch(struct gpumap_line *line, uint64_t *values, uint32_t count)
@@ -236,8 +238,10 @@ GPUMAP_FN bool gpumap_line_talk(struct gpumap_line *line, uint64_t timeout_ns, u
 		gpumap_line_send(line, op, request_count | reply_count << 16, packet,
 				 request + sent, GPUMAP_PACKET_SHARE(request_count, sent));
 		line->posted = post && packet == turn;
-		if (!line->posted &&
-		    !gpumap_line_receive(line, timeout_ns, result, reply + got,
+		if (line->posted)
+			break;
+		gpumap_spin(GPUMAP_HEAD_START_CYCLES);
+		if (!gpumap_line_receive(line, timeout_ns, result, reply + got,
 					 packet < turn ? 0 : GPUMAP_PACKET_SHARE(reply_count, got)))
 			return false;
 	}
