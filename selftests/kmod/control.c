@@ -24,6 +24,12 @@ TEST_F(gpumap, the_node_is_closed_to_others_until_it_is_given_to_a_group)
 {
 	ASSERT_EQ(0, act_as(ALICE));
 	EXPECT_EQ(-EACCES, buffer_open());
+
+	/* As the udev rule does. Only the effective user changes here, so the group is still 0. */
+	ASSERT_EQ(0, act_as(0));
+	ASSERT_EQ(0, chmod(GPUMAP_DEVICE, 0660));
+	ASSERT_EQ(0, act_as(ALICE));
+	EXPECT_GE(buffer_new(PAGE), 0);
 }
 
 TEST_F(gpumap, each_user_has_a_quota_of_their_own)

@@ -3,7 +3,9 @@
 #include "fixture.h"
 
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 /* Copies the VmFlags line of the mapping that starts at @addr. */
 static bool read_vm_flags(const void *addr, char flags[128])
@@ -167,6 +169,17 @@ TEST_F(gpumap, files_sockets_and_debuggers_work_on_a_buffer)
 	EXPECT_EQ(PAGE, recv(pair[1], addr + 2 * PAGE, PAGE, MSG_WAITALL));
 	EXPECT_EQ(PAGE, pread(mem, addr + 3 * PAGE, PAGE, (off_t)(addr + 2 * PAGE)));
 	EXPECT_TRUE(is_filled(addr, 4 * PAGE, 's'));
+}
+
+/* The manual warns of this, since shared memory of other kinds allows it. */
+TEST_F(gpumap, a_process_shared_futex_is_refused)
+{
+	int *word = buffer_map(buffer_open(), PAGE);
+
+	ASSERT_NE(NULL, word);
+	EXPECT_EQ(0, syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1));
+	EXPECT_EQ(-1, syscall(SYS_futex, word, FUTEX_WAKE, 1));
+	EXPECT_EQ(EFAULT, errno);
 }
 
 TEST_HARNESS_MAIN

@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 #include <linux/dma-buf.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 static int fill_received_buffer(int socket)
@@ -116,6 +117,20 @@ TEST_F(gpumap, a_dmabuf_maps_the_same_pages_and_they_can_be_pinned)
 	for (int method = 0; method < GPUMAP_TEST_PIN_METHODS; method++) {
 		EXPECT_GT(driver_pin(self->driver, addr, MIB, method), 0);
 	}
+}
+
+TEST_F(gpumap, running_out_of_fds_leaves_no_hold_on_the_buffer)
+{
+	int fd = buffer_new(PAGE);
+	struct rlimit files;
+
+	ASSERT_EQ(0, getrlimit(RLIMIT_NOFILE, &files));
+	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, files.rlim_max }));
+	EXPECT_EQ(-EMFILE, buffer_share(fd, 0));
+	EXPECT_EQ(-EMFILE, buffer_export(fd));
+	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &files));
+	close(fd);
+	EXPECT_TRUE(pool_drains_to(0));
 }
 
 TEST_HARNESS_MAIN

@@ -69,12 +69,14 @@ static void check_largest_pool(struct __test_metadata *_metadata, int driver, in
 	}
 }
 
+/* Debian's x86 kernels have no CMA for DMA. */
+#ifdef __aarch64__
 TEST_F(gpumap, the_largest_pool_takes_no_cma)
 {
-	if (read_field("/proc/meminfo", "CmaTotal:") <= 0)
-		SKIP(return, "this kernel has no CMA for DMA");
+	ASSERT_GT(read_field("/proc/meminfo", "CmaTotal:"), 0);
 	check_largest_pool(_metadata, self->driver, 0);
 }
+#endif
 
 TEST_F(gpumap, the_largest_pool_takes_no_movable_memory)
 {

@@ -49,14 +49,28 @@ apt_open() {
 	)
 }
 
-# Prints the name that matches the extended regular expression and has the highest version in it.
-apt_newest() {
-	private_apt apt-cache pkgnames linux- | grep -Ex "$1" | sort -V | tail -n 1 | grep . ||
+# Prints the names that match the extended regular expression, highest version first.
+apt_matching() {
+	private_apt apt-cache pkgnames linux- | grep -Ex "$1" | sort -rV ||
 		unavailable "the mirror has no package like $1 for $apt_arch"
+}
+
+apt_newest() {
+	local names
+
+	names=$(apt_matching "$1")
+	head -n 1 <<<"$names"
 }
 
 apt_depends() {
 	private_apt apt-cache depends "$1" | awk '$1 ~ /Depends:$/ { print $2 }'
+}
+
+# Puts PACKAGE... in DIR, which it empties first.
+apt_download() {
+	rm -rf "$1"
+	mkdir -p "$1"
+	(cd "$1" && quietly private_apt apt-get download "${@:2}")
 }
 
 # Unpacks PACKAGE... under DIR.
@@ -64,8 +78,7 @@ apt_unpack() {
 	local dir=$1 deb
 
 	shift
-	mkdir -p "$dir/debs"
-	(cd "$dir/debs" && quietly private_apt apt-get download "$@") || unavailable "cannot download $*"
+	apt_download "$dir/debs" "$@" || unavailable "cannot download $*"
 	for deb in "$dir"/debs/*.deb; do
 		dpkg-deb -x "$deb" "$dir"
 	done

@@ -155,7 +155,7 @@ void report_failures(uint64_t seed)
 	printf("pool: requests for 33 MB made while that much of 512 MiB was free, in %d operations\n",
 	       STEPS);
 	printf("  level  policy    mean use  requests  failed\n");
-	for (unsigned int percent = 70; percent <= 85; percent += 5) {
+	for (unsigned int percent = 60; percent <= 75; percent += 5) {
 		draw_trace(trace, percent, seed);
 		print_row(percent, "gpumap", replay(trace, place_as_module));
 		print_row(percent, "first-fit", replay(trace, place_first_fit));
