@@ -10,6 +10,8 @@
 #include <gpumap/call.h>
 #include <gpumap/probe_layout.h>
 
+#define PROBE_EFAULT 14
+
 /* A register of the probe. @room is how many bytes it may read there, and 0 unless it is a pointer. */
 struct probe_arg {
 	uint64_t bits;
@@ -45,6 +47,42 @@ GPUMAP_FN int64_t probe_update(const struct gpumap_array *array, struct gpumap_c
 	return gpumap_array_update(array, key, value, flags);
 }
 
+GPUMAP_FN uint64_t probe_block_number(void)
+{
+	return ((uint64_t)gpumap_block_idx(2) * gpumap_grid_dim(1) + gpumap_block_idx(1)) *
+		       gpumap_grid_dim(0) +
+	       gpumap_block_idx(0);
+}
+
+GPUMAP_FN uint64_t probe_log2(uint64_t value)
+{
+	return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+GPUMAP_FN bool probe_first_with(uint64_t value)
+{
+	return gpumap_leads(gpumap_match(gpumap_active(), value));
+}
+
+/* @salt tells apart one thread's calls within a tick of the clock. */
+GPUMAP_FN uint32_t probe_random(uint64_t salt)
+{
+	uint64_t mix = gpumap_now() + gpumap_thread_number() * 0x9e3779b97f4a7c15 +
+		       salt * 0xd1342543de82ef95;
+
+	mix = (mix ^ mix >> 32) * 0xd6e8feb86659fd93;
+	mix = (mix ^ mix >> 32) * 0xd6e8feb86659fd93;
+	return mix >> 32;
+}
+
+/* A GPU cannot recover from a bad address, so only NULL gives -EFAULT. */
+GPUMAP_FN int64_t probe_read(uint8_t *to, uint32_t size, const uint8_t *from)
+{
+	for (uint32_t i = 0; i < size; i++)
+		to[i] = from ? from[i] : 0;
+	return from ? 0 : -PROBE_EFAULT;
+}
+
 /* Appends the string at @arg, cut so that @spare bytes of the text stay free. */
 GPUMAP_FN uint32_t probe_append(char *text, uint32_t used, struct probe_arg arg, uint32_t spare)
 {
@@ -57,31 +95,32 @@ GPUMAP_FN uint32_t probe_append(char *text, uint32_t used, struct probe_arg arg,
 }
 
 /*
- * The host cannot follow a probe's pointers, so the format and whatever the arguments point to
- * travel with the call. Returns 0, or the mailbox's error.
+ * @args is the format, then @count arguments. The host cannot follow a probe's pointers, so what
+ * they point to travels with the call. Returns 0, or the mailbox's error.
  */
-GPUMAP_FN int64_t probe_print(struct gpumap_caller *caller, uint32_t op, struct probe_arg format,
-			      const struct probe_arg args[GPUMAP_PRINT_ARGS])
+GPUMAP_FN int64_t probe_print(struct gpumap_caller *caller, uint32_t op,
+			      const struct probe_arg *args, uint32_t count)
 {
 	union {
 		struct gpumap_print print;
 		uint64_t values[sizeof(struct gpumap_print) / 8];
 	} request;
-	uint32_t used = probe_append(request.print.text, 0, format, GPUMAP_PRINT_ARGS);
+	char *text = (char *)&request.print.words[count];
+	uint32_t used = probe_append(text, 0, *args++, count);
 
+	request.print.count = count;
 	request.print.strings = 0;
-	for (uint32_t i = 0; i < GPUMAP_PRINT_ARGS; i++) {
-		request.print.args[i] = args[i].bits;
+	for (uint32_t i = 0; i < count; i++) {
+		request.print.words[i] = args[i].bits;
 		if (!args[i].room)
 			continue;
 		request.print.strings |= 1U << i;
-		used = probe_append(request.print.text, used, args[i], GPUMAP_PRINT_ARGS - 1 - i);
+		used = probe_append(text, used, args[i], count - 1 - i);
 	}
 	/* No stale stack leaves the GPU. */
 	while (used % 8)
-		request.print.text[used++] = 0;
-	return gpumap_call(caller, op, request.values,
-			   (__builtin_offsetof(struct gpumap_print, text) + used) / 8, request.values, 0);
+		text[used++] = 0;
+	return gpumap_call(caller, op, request.values, 1 + count + used / 8, request.values, 0);
 }
 
 #endif

@@ -4,45 +4,91 @@
  * snippet where a probe needs it, and the JIT then folds a map's constants into it. A snippet takes
  * no parameters: it reads the translator's registers %gm_a0 and up, and writes %gm_ret.
  */
+#include "hash.h"
 #include "helpers.h"
+#include "ring.h"
 
-#define ARG(n)                                                          \
-	({                                                              \
-		uint64_t arg;                                           \
+#define ARG(n)                                                         \
+	({                                                             \
+		uint64_t arg;                                          \
 		asm volatile("mov.b64 %0, %%gm_a" #n ";" : "=l"(arg)); \
-		arg;                                                    \
+		arg;                                                   \
 	})
+#define POINTER(n) ((void *)ARG(n))
 
-#define SNIPPET(name, result)                                                    \
-	void gpumap_snippet_##name(void);                                        \
-	void gpumap_snippet_##name(void)                                         \
-	{                                                                        \
-		uint64_t ret = (result);                                         \
+#define SNIPPET(name, result)                                                  \
+	void gpumap_snippet_##name(void);                                      \
+	void gpumap_snippet_##name(void)                                       \
+	{                                                                      \
+		uint64_t ret = (result);                                       \
 		asm volatile("mov.b64 %%gm_ret, %0;" : : "l"(ret) : "memory"); \
 	}
 
-#define ARRAY_ARGS \
-	&(struct gpumap_array){ ARG(0), ARG(1), ARG(2), ARG(3), ARG(4) }, (void *)ARG(5)
+/* A map is in the first six, and what is done to it follows. */
+#define ARRAY &(struct gpumap_array){ ARG(0), ARG(1), ARG(2), ARG(3), ARG(4) }, POINTER(5)
+#define HASH                                                       \
+	&(struct hash)                                             \
+	{                                                          \
+		POINTER(0), ARG(1), ARG(2), ARG(3), ARG(4), ARG(5) \
+	}
+#define HASH_KEY                   \
+	(struct hash_key)          \
+	{                          \
+		ARG(6), POINTER(9) \
+	}
+#define RING                                   \
+	&(struct ring)                         \
+	{                                      \
+		POINTER(0), POINTER(1), ARG(2) \
+	}
 
 /* Large and slow anyway, so it is called. The translator appends it to a module that needs it. */
-static __attribute__((noinline)) int64_t
-__gpumap_print(struct gpumap_caller *caller, uint32_t op, uint64_t format, uint64_t format_room,
-	       uint64_t a, uint64_t a_room, uint64_t b, uint64_t b_room, uint64_t c, uint64_t c_room)
+static __attribute__((noinline)) int64_t __gpumap_print(struct gpumap_caller *caller, uint32_t op,
+							const struct probe_arg *args,
+							uint32_t count)
 {
-	const struct probe_arg args[] = { { a, a_room }, { b, b_room }, { c, c_room } };
-
-	return probe_print(caller, op, (struct probe_arg){ format, format_room }, args);
+	return probe_print(caller, op, args, count);
 }
 
-SNIPPET(lookup, probe_lookup(ARRAY_ARGS, ARG(6)))
-SNIPPET(update, probe_update(ARRAY_ARGS, ARG(6), (void *)ARG(7), ARG(8)))
-SNIPPET(print, __gpumap_print((void *)ARG(0), ARG(1), ARG(2), ARG(3), ARG(4), ARG(5), ARG(6), ARG(7), ARG(8), ARG(9)))
-SNIPPET(count, (gpumap_count((void *)ARG(0)), 0))
+/*
+ * An add to a map that probes only add to. Lanes with the same address make one add between them.
+ * The map is under 4 GiB, so the address's low half tells.
+ */
+GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_constant)
+{
+	uint32_t same = match32(gpumap_active(), (uintptr_t)to);
+
+	if (is_constant)
+		amount *= gpumap_popcount(same);
+	else if (same == UINT32_MAX)
+		amount = warp_sum(amount);
+	else
+		same = 0;
+	if (gpumap_leads(same))
+		own_add(to, amount, wide);
+}
+
+SNIPPET(array_lookup, probe_lookup(ARRAY, ARG(6)))
+SNIPPET(array_update, probe_update(ARRAY, ARG(6), POINTER(7), ARG(8)))
+SNIPPET(hash_lookup, (uintptr_t)hash_lookup(HASH, HASH_KEY))
+SNIPPET(hash_change, hash_change(HASH, HASH_KEY, POINTER(7), ARG(8)))
+SNIPPET(ring_reserve, ring_reserve(RING, ARG(6)))
+SNIPPET(ring_commit, (ring_commit(RING, ARG(8), POINTER(7), ARG(6)), 0))
+SNIPPET(ring_output, ring_output(RING, POINTER(7), ARG(6), ARG(3), ARG(4)))
+SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3)), 0))
+SNIPPET(print, __gpumap_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
+SNIPPET(read, probe_read(POINTER(0), ARG(1), POINTER(2)))
+SNIPPET(count, (gpumap_count(POINTER(0)), 0))
+SNIPPET(random, probe_random(ARG(0)))
+SNIPPET(log2, probe_log2(ARG(0)))
+SNIPPET(first_with, probe_first_with(ARG(0)))
 SNIPPET(fence, (gpumap_fence(), 0))
 SNIPPET(now, gpumap_now())
 SNIPPET(sm_id, gpumap_sm_id())
 SNIPPET(warp_id, gpumap_warp_id())
 SNIPPET(lane_id, gpumap_lane_id())
+SNIPPET(thread_number, gpumap_thread_number())
+SNIPPET(block_number, probe_block_number())
 SNIPPET(thread_idx, gpumap_thread_idx(ARG(0)))
 SNIPPET(block_idx, gpumap_block_idx(ARG(0)))
 SNIPPET(block_dim, gpumap_block_dim(ARG(0)))

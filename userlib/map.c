@@ -27,6 +27,12 @@ static uint64_t values_size(const struct gpumap_map_header *info)
 	return (uint64_t)info->max_entries * info->threads * info->value_size;
 }
 
+/* Of a copy, and not of the map itself, which has one set of values. */
+static uint64_t sharded_size(const struct gpumap_map_header *info)
+{
+	return (info->shards - 1) * GPUMAP_SHARD_STRIDE(values_size(info)) + values_size(info);
+}
+
 static bool is_add_only(const struct gpumap_map_header *info)
 {
 	return info->access == GPUMAP_ACCESS_ADD32 || info->access == GPUMAP_ACCESS_ADD64;
@@ -52,6 +58,9 @@ static int check_shape(const struct gpumap_map_header *info)
 		return gpumap_fail(EINVAL, "only a per-thread map has a number of threads");
 	if (info->access > GPUMAP_ACCESS_EXCLUSIVE)
 		return gpumap_fail(EINVAL, "unknown map access %u", info->access);
+	if (!info->shards || info->shards > (is_add_only(info) ? GPUMAP_MAX_SHARDS : 1))
+		return gpumap_fail(EINVAL, "only an add-only map has shards, and at most %d",
+				   GPUMAP_MAX_SHARDS);
 	if (is_add_only(info) && info->value_size % (info->access == GPUMAP_ACCESS_ADD32 ? 4 : 8))
 		return gpumap_fail(EINVAL, "a value of %u bytes is not made of whole counters",
 				   info->value_size);
@@ -88,11 +97,11 @@ static int map_new(struct gpumap_buf *buf, const struct gpumap_map_header *info,
 	return 0;
 }
 
-static int map_alloc(const struct gpumap_map_header *info, const struct gpumap_buf_opts *opts,
-		     struct gpumap_map **out)
+static int map_alloc(const struct gpumap_map_header *info, uint64_t size,
+		     const struct gpumap_buf_opts *opts, struct gpumap_map **out)
 {
 	struct gpumap_buf *buf;
-	int err = gpumap_buf_alloc(info->values_offset + values_size(info), opts, &buf);
+	int err = gpumap_buf_alloc(info->values_offset + size, opts, &buf);
 
 	if (err)
 		return err;
@@ -123,12 +132,15 @@ int gpumap_map_create(enum gpumap_map_type type, uint32_t key_size, uint32_t val
 		err = gpumap_copy_opts(&buf_opts, sizeof(buf_opts), opts.buf);
 	if (err)
 		return err;
+	if (opts.flags)
+		return gpumap_fail(EINVAL, "unknown map flags %#x", opts.flags);
 	info.access = opts.access;
+	info.shards = opts.shards ? opts.shards : 1;
 	if (opts.threads)
 		info.threads = opts.threads;
 	err = check_shape(&info);
 	if (!err)
-		err = map_alloc(&info, opts.buf, map);
+		err = map_alloc(&info, values_size(&info), opts.buf, map);
 	if (!err && buf_opts.label)
 		strncpy((*map)->label, buf_opts.label, sizeof((*map)->label) - 1);
 	return err;
@@ -228,6 +240,15 @@ static void store_word(char *to, unsigned int size, uint64_t word)
 		__atomic_store_n((uint8_t *)to, word, __ATOMIC_RELAXED);
 }
 
+static uint64_t sum_shards(const struct gpumap_map *map, uint64_t at, unsigned int size)
+{
+	uint64_t stride = GPUMAP_SHARD_STRIDE(values_size(&map->info)), sum = 0;
+
+	for (uint32_t i = 0; i < (map->is_copy ? map->info.shards : 1); i++)
+		sum += load_word(map->values + i * stride + at, size);
+	return sum;
+}
+
 /* What contexts have added to the word at @at. */
 static uint64_t added(const struct gpumap_map *map, uint64_t at, unsigned int size)
 {
@@ -235,7 +256,7 @@ static uint64_t added(const struct gpumap_map *map, uint64_t at, unsigned int si
 
 	if (is_add_only(&map->info))
 		for (struct gpumap_map *copy = map->copies; copy; copy = copy->next_copy)
-			sum += load_word(copy->values + at, size);
+			sum += sum_shards(copy, at, size);
 	return sum;
 }
 
@@ -273,7 +294,7 @@ static int read_values(struct gpumap_map *map, const void *key, uint32_t thread,
 			err = gpumap_fail(ENOTUNIQ, "several contexts each have their own value");
 	}
 	for (uint64_t i = 0; !err && i < count * map->info.value_size; i += size) {
-		uint64_t word = load_word(source->values + at + i, size) + added(map, at + i, size);
+		uint64_t word = sum_shards(source, at + i, size) + added(map, at + i, size);
 
 		memcpy(value + i, &word, size);
 	}
@@ -368,7 +389,7 @@ int gpumap_map_attach(struct gpumap_map *map, struct gpumap_map **out)
 
 	if (map->buf->backing != GPUMAP_BACKING_FOREIGN)
 		opts.backing = map->buf->backing;
-	err = map_alloc(&map->info, &opts, &copy);
+	err = map_alloc(&map->info, sharded_size(&map->info), &opts, &copy);
 	if (err)
 		return err;
 	copy->is_copy = true;
@@ -391,7 +412,7 @@ static void absorb(struct gpumap_map *map, const struct gpumap_map *copy)
 	for (uint64_t at = 0; at < values_size(&map->info); at += size) {
 		uint64_t base = is_add_only(&map->info) ? load_word(map->values + at, size) : 0;
 
-		store_word(map->values + at, size, base + load_word(copy->values + at, size));
+		store_word(map->values + at, size, base + sum_shards(copy, at, size));
 	}
 }
 

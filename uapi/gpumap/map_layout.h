@@ -47,8 +47,14 @@ struct gpumap_map_header {
 	uint32_t max_entries;
 	uint32_t threads; /* 1 unless the map is per thread */
 	uint64_t values_offset;
-	uint64_t reserved[11]; /* zero */
+	/* A context's copy of an add-only map may hold its values several times over, to be summed. */
+	uint32_t shards;
+	uint32_t reserved[21]; /* zero */
 };
+
+/* From one shard to the next, so that no two share a cache line. */
+#define GPUMAP_SHARD_STRIDE(values_size) (((values_size) + 127) & ~(uint64_t)127)
+#define GPUMAP_MAX_SHARDS 1024
 
 /* What a kernel needs to reach an array; passed to it by value. */
 struct gpumap_array {

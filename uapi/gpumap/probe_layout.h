@@ -17,7 +17,11 @@ struct gpumap_table {
 	uint64_t counters; /* struct gpumap_counters */
 	uint64_t caller; /* struct gpumap_caller, or 0 if no probe calls the host */
 	uint64_t pid_tgid;
-	uint64_t maps[GPUMAP_MAX_MAPS]; /* the first value of each */
+	uint64_t clock_offset; /* from %globaltimer to the host's CLOCK_MONOTONIC */
+	struct {
+		uint64_t data; /* an array's values, a hash, or a ring's shared half */
+		uint64_t state; /* a ring's producer half */
+	} maps[GPUMAP_MAX_MAPS];
 };
 
 /* Why a probe call was ended early. */
@@ -31,6 +35,9 @@ enum gpumap_stop {
 struct gpumap_counters {
 	uint64_t thread_misses; /* uses of a per-thread map by a thread that it has no room for */
 	uint64_t threads_needed; /* the largest launch that missed */
+	uint64_t clock; /* a reading of %globaltimer */
+	uint64_t publishes; /* by the host: how often device memory has been copied out */
+	uint64_t flushed; /* by the host: nothing has been launched since an exact copy */
 	uint64_t stops[][GPUMAP_STOP_KINDS]; /* for each instruction of the object */
 };
 
@@ -40,14 +47,62 @@ enum gpumap_probe_op {
 	GPUMAP_OP_PUTS,
 };
 
-#define GPUMAP_PRINT_ARGS 3
-#define GPUMAP_PRINT_TEXT 736
+#define GPUMAP_PRINT_ARGS 12
+#define GPUMAP_PRINT_TEXT 512
 
-/* The request of both. It is sent as far as the text is used. */
+/* The request of both. It is sent as far as it is used. */
 struct gpumap_print {
-	uint64_t args[GPUMAP_PRINT_ARGS];
-	uint64_t strings; /* mask of the arguments that are pointers */
-	char text[GPUMAP_PRINT_TEXT]; /* the format, then a string for each of those; all end in NUL */
+	uint32_t count; /* of arguments */
+	uint32_t strings; /* mask of those that are pointers */
+	/* The arguments; then the format and a string for each pointer, all ending in NUL. */
+	uint64_t words[GPUMAP_PRINT_ARGS + GPUMAP_PRINT_TEXT / 8];
+};
+
+/* A hash is this header, then a power of two of slots. trampoline/hash.h has the rules. */
+struct gpumap_hash_header {
+	uint64_t count;
+	uint64_t unused[15];
+};
+
+#define GPUMAP_HASH_TAKEN 1
+#define GPUMAP_HASH_LIVE 2
+#define GPUMAP_HASH_LOCKED 1
+#define GPUMAP_HASH_REACH 2
+
+struct gpumap_hash_slot {
+	uint64_t
+		tag; /* 0 if free, GPUMAP_HASH_TAKEN while it is filled, then the key's hash | LIVE */
+	uint64_t
+		home; /* of the keys whose home this is: their reach * GPUMAP_HASH_REACH | LOCKED */
+	uint64_t words[]; /* the key, then the value, each padded to whole words */
+};
+
+/*
+ * A ring of events has a power of two of units, and a mark for each. A record's data starts at a
+ * unit, and runs on into spare room rather than wrap. Its producer then releases that unit's mark.
+ * The consumer clears the mark, and releases the tail. Positions count units and never wrap.
+ */
+#define GPUMAP_RING_UNIT 16
+#define GPUMAP_RING_MAX_RECORD 32768
+#define GPUMAP_RING_UNITS(size) ((size) ? ((size) + GPUMAP_RING_UNIT - 1) / GPUMAP_RING_UNIT : 1)
+#define GPUMAP_RING_DATA(units) (sizeof(struct gpumap_ring) + (uint64_t)(units) * sizeof(uint32_t))
+/* A mark is the record's size and one of these. */
+#define GPUMAP_RING_SUBMITTED (1U << 30)
+#define GPUMAP_RING_DISCARDED (1U << 31)
+
+/* In pinned memory. */
+struct gpumap_ring {
+	uint64_t tail;
+	uint64_t unused[63];
+	uint32_t marks[];
+};
+
+/* In the context's own memory. */
+struct gpumap_ring_state {
+	uint64_t claimed;
+	uint64_t head;
+	uint64_t tail; /* as last seen */
+	uint64_t dropped; /* records */
 };
 
 #endif

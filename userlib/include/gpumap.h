@@ -21,6 +21,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <gpumap/live_layout.h>
 #include <gpumap/map_layout.h>
 
 #ifdef __cplusplus
@@ -35,6 +36,7 @@ struct gpumap_arena;
 struct gpumap_module;
 struct gpumap_deferred;
 struct gpumap_map;
+struct gpumap_live;
 struct gpumap_mailbox;
 struct gpumap_client;
 struct gpumap_caller;
@@ -257,6 +259,8 @@ struct gpumap_map_opts {
 	const struct gpumap_buf_opts *buf;
 	uint32_t threads; /* of a per-thread map; 1024 by default */
 	uint32_t access; /* enum gpumap_map_access: what kernels will do to the values */
+	uint32_t shards; /* in each copy of an add-only map, so that SMs need not share a word; 1 */
+	uint32_t flags; /* must be 0 */
 };
 
 /* An array's keys are uint32_t, from 0 to @max_entries - 1. Its values start as zero. */
@@ -312,6 +316,28 @@ GPUMAP_API int gpumap_map_detach(struct gpumap_map *map, struct gpumap_map *copy
 /* Describes what gpumap_map_attach() gave, for the functions of <gpumap/array.h>. */
 GPUMAP_API int gpumap_map_array(struct gpumap_map *copy, enum gpumap_side side,
 				struct gpumap_array *array);
+
+/* The maps of a running `gpumap run`, for the same user only. A run that has ended gives -ESRCH. */
+
+/* @pid is that of `gpumap run`, or 0 for the user's only run; -ENOTUNIQ if there are several. */
+GPUMAP_API int gpumap_live_open(int pid, const char *name, struct gpumap_live **map);
+GPUMAP_API void gpumap_live_close(struct gpumap_live *map);
+GPUMAP_API const struct gpumap_live_info *gpumap_live_info(const struct gpumap_live *map);
+
+/* What lives in device memory is up to 100 ms old. After this, it has all that ended before it. */
+GPUMAP_API int gpumap_live_flush(struct gpumap_live *map);
+
+/* As the calls on a map above, and on a hash as in Linux. -EBUSY: probes own what would change. */
+GPUMAP_API int gpumap_live_lookup(struct gpumap_live *map, const void *key, void *value);
+GPUMAP_API int gpumap_live_update(struct gpumap_live *map, const void *key, const void *value,
+				  uint64_t flags);
+GPUMAP_API int gpumap_live_delete(struct gpumap_live *map, const void *key);
+
+/* @context is the one whose own value this is, or -1. A result other than 0 ends the walk. */
+typedef int (*gpumap_entry_fn)(void *arg, const void *key, const void *value, int context);
+
+/* Walks a snapshot of the map. Returns @fn's last result, or an error. */
+GPUMAP_API int gpumap_live_for_each(struct gpumap_live *map, gpumap_entry_fn fn, void *arg);
 
 /* The mailbox */
 

@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * For probe authors: the GPU's map types and helpers. Build with `clang -O2 -g -target bpf -c`.
- * Helpers 1, 2, 3, 6 and 14 are Linux's, and come from libbpf's header.
+ * All that a probe's author needs. Build with `clang -O2 -g -target bpf -c`.
+ *
+ *	SEC("kprobe/KERNEL")		in every thread, at the kernel's entry
+ *	SEC("kretprobe/KERNEL")		in every thread, wherever it ends
+ *	SEC("kprobe.warp/KERNEL")	in the first thread of each warp; also kretprobe.warp
+ *	SEC("kprobe.block/KERNEL")	in the first thread of each block; also kretprobe.block
+ *
+ * Linux's own helpers and map types come from libbpf's headers.
  */
 #ifndef GPUMAP_PROBE_H
 #define GPUMAP_PROBE_H
@@ -12,10 +18,18 @@
 #endif
 #include <bpf/bpf_helpers.h>
 
-/* An array with a value for each key and GPU thread, in pinned host memory. */
+#include <gpumap/probe_context.h>
+
+#define BPF_MAP_TYPE_GPU_HASH_MAP 1501
+/* Arrays in device memory, with a value for each key and GPU thread, or one for each key. */
+#define BPF_MAP_TYPE_PERGPUTD_ARRAY_MAP 1502
+#define BPF_MAP_TYPE_GPU_ARRAY_MAP 1503
+/* The same two in pinned host memory. */
 #define BPF_MAP_TYPE_PERGPUTD_ARRAY_HOST_MAP 1512
-/* An array with one shared value for each key, in pinned host memory. */
 #define BPF_MAP_TYPE_GPU_ARRAY_HOST_MAP 1513
+#define BPF_MAP_TYPE_GPU_KERNEL_SHARED_ARRAY_MAP 1504
+/* For bpf_perf_event_output(). Its value is the largest record; max_entries is for each thread. */
+#define BPF_MAP_TYPE_GPU_RINGBUF_MAP 1527
 
 /* Prints a string as it is. */
 static void (*const ebpf_puts)(const char *text) = (void *)501;
@@ -32,5 +46,59 @@ static __u64 (*const bpf_get_grid_dim)(__u64 *x, __u64 *y, __u64 *z) = (void *)5
 static __u64 (*const bpf_get_sm_id)(void) = (void *)509;
 static __u64 (*const bpf_get_warp_id)(void) = (void *)510;
 static __u64 (*const bpf_get_lane_id)(void) = (void *)511;
+
+/* The thread's number in its launch, which is its place in a per-thread map. */
+static __u64 (*const gpu_thread_number)(void) = (void *)600;
+/* The block's number in its launch, x fastest. */
+static __u64 (*const gpu_block_number)(void) = (void *)601;
+/* The index of the highest bit that is set, plus one: 0 for 0, 1 for 1, 2 for 2 and 3, up to 64. */
+static __u64 (*const gpu_log2)(__u64 value) = (void *)602;
+/* Of the warp's lanes that call together, 1 in the lowest that passes each @value, and 0 in the rest. */
+static __u64 (*const gpu_first_with)(__u64 value) = (void *)603;
+
+#define __gpu_join(a, b) a##b
+#define __gpu_apply(a, b) __gpu_join(a, b)
+#define __gpu_17th(_, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
+#define __gpu_count(...) \
+	__gpu_17th(_, ##__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+#define __gpu_args0 ctx
+#define __gpu_args1 __gpu_args0, ctx->args[0]
+#define __gpu_args2 __gpu_args1, ctx->args[1]
+#define __gpu_args3 __gpu_args2, ctx->args[2]
+#define __gpu_args4 __gpu_args3, ctx->args[3]
+#define __gpu_args5 __gpu_args4, ctx->args[4]
+#define __gpu_args6 __gpu_args5, ctx->args[5]
+#define __gpu_args7 __gpu_args6, ctx->args[6]
+#define __gpu_args8 __gpu_args7, ctx->args[7]
+#define __gpu_args9 __gpu_args8, ctx->args[8]
+#define __gpu_args10 __gpu_args9, ctx->args[9]
+#define __gpu_args11 __gpu_args10, ctx->args[10]
+#define __gpu_args12 __gpu_args11, ctx->args[11]
+#define __gpu_args13 __gpu_args12, ctx->args[12]
+#define __gpu_args14 __gpu_args13, ctx->args[13]
+#define __gpu_args15 __gpu_args14, ctx->args[14]
+#define __gpu_args16 __gpu_args15, ctx->args[15]
+
+/*
+ * Defines a probe that takes the kernel's first parameters, up to 16 words, and also has `ctx`:
+ *
+ *	SEC("kprobe/scale")
+ *	int GPU_PROBE(on_scale, float *data, int count) { ... }
+ *
+ * BPF has no floating point, so declare a float as __u32 and a double as __u64, to get its bits.
+ */
+/* clang-format off */
+#define GPU_PROBE(name, ...)							\
+	name(struct gpu_ctx *ctx);						\
+	static __always_inline int __gpu_##name(struct gpu_ctx *ctx, ##__VA_ARGS__); \
+	int name(struct gpu_ctx *ctx)						\
+	{									\
+		_Pragma("GCC diagnostic push")					\
+		_Pragma("GCC diagnostic ignored \"-Wint-conversion\"")		\
+		return __gpu_##name(__gpu_apply(__gpu_args, __gpu_count(__VA_ARGS__))); \
+		_Pragma("GCC diagnostic pop")					\
+	}									\
+	static __always_inline int __gpu_##name(struct gpu_ctx *ctx, ##__VA_ARGS__)
+/* clang-format on */
 
 #endif

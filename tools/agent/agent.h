@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The agent: what `gpumap run` preloads into the target. It hands each image that the target loads
+ * to the runner, loads what comes back in its place, and gives each context its table. It never
+ * exits, aborts or prints. When anything fails, the target runs unprobed and the runner is told.
+ */
+#ifndef AGENT_AGENT_H
+#define AGENT_AGENT_H
+
+#include "binding.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* hooks.c. The loader's dlsym, which sees past the hooks. */
+void *real_dlsym(void *handle, const char *name);
+
+/* channel.c. @fd may be -1. Returns 0 or a negative errno. */
+int runner_ask(struct request *request, int fd, struct reply *reply, struct fds *fds);
+void runner_tell(enum request_op op, uint32_t module, const char *fmt, ...)
+	__attribute__((format(printf, 3, 4)));
+#define report_problem(...) runner_tell(REQUEST_PROBLEM, 0, __VA_ARGS__)
+
+/* image.c. The bytes that the driver would read at @image. */
+const void *image_extent(const void *image, size_t *size);
+
+/* registry.c. Knows the patched modules and the contexts, and fills each one's table in each. */
+
+struct patched {
+	void *handle;
+	bool is_library; /* and so in every context; a module is in the one that loaded it */
+	uint32_t number; /* the runner's */
+	char *ptx; /* mapped; a library may read it until it is unloaded */
+	size_t ptx_size;
+};
+
+/* Takes the mapping over. */
+void registry_add(const struct patched *patched);
+void registry_remove(void *handle);
+/* Before a launch: fills the tables that the current context lacks. */
+void registry_prepare(void);
+/* Calls binding_publish() or binding_flush() for each context. */
+void registry_publish(void);
+void registry_flush(void);
+/* Around a call that may destroy a context: NULL for the primary ones. */
+void registry_teardown_begin(void *context);
+void registry_teardown_end(void *destroyed);
+
+/* publish.c. From now on, publishes at an interval and flushes when the process ends. */
+void publisher_start(void);
+
+#endif

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the agent and the runner say to each other. Each request has a connection of its own, to an
+ * abstract SOCK_SEQPACKET socket, so the agent keeps no descriptor that the target could close or a
+ * child inherit. Both ends come from one build, and talk only to their own user.
+ */
+#ifndef AGENT_PROTOCOL_H
+#define AGENT_PROTOCOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <gpumap/probe_layout.h>
+
+#define RUNNER_VARIABLE "GPUMAP_RUNNER"
+#define PROTOCOL_VERSION 1
+
+/* How old the host's view of device memory may be while the target runs. */
+#define PUBLISH_INTERVAL_MS 100
+
+enum request_op {
+	REQUEST_LOAD, /* with an image's fd; the reply has that of its patched PTX, or none */
+	REQUEST_REJECTED, /* the driver refused the patched @module, for the reason in @text */
+	REQUEST_CONTEXT, /* the reply has regions for a new context on the GPU named in @text */
+	REQUEST_UNPROBED, /* a context runs without its probes, for the reason in @text */
+	REQUEST_PROBLEM, /* @text is for the user */
+};
+
+struct request {
+	uint32_t version;
+	uint32_t op;
+	uint32_t sm; /* of the oldest GPU */
+	uint32_t module;
+	char text[1024];
+};
+
+enum region_kind {
+	REGION_PINNED, /* kernels work on the buffer itself */
+	REGION_MIRRORED, /* they work on device memory, which starts as the buffer and is copied back */
+	REGION_MAILBOX,
+};
+
+/* A part of a buffer, whose address for kernels goes @slot bytes into the table. */
+struct region {
+	uint32_t kind;
+	uint32_t slot;
+	uint64_t offset;
+	uint64_t size;
+};
+
+#define MAX_REGIONS (2 + 2 * GPUMAP_MAX_MAPS)
+
+/* What a context is made of. The first region holds its struct gpumap_counters. */
+struct layout {
+	uint32_t count;
+	uint32_t needs_clock;
+	struct region regions[MAX_REGIONS];
+};
+
+struct reply {
+	uint32_t module;
+	struct layout layout; /* an fd comes with each region */
+};
+
+struct fds {
+	size_t count;
+	int at[MAX_REGIONS];
+};
+
+/* These return 0 or a negative errno. @fds may be NULL for none. */
+int message_send(int sock, const void *data, size_t size, const struct fds *fds);
+int message_receive(int sock, void *data, size_t size, struct fds *fds);
+void fds_close(struct fds *fds);
+
+#endif

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "agent.h"
+
+struct module {
+	struct patched patched;
+	uint64_t serial;
+	struct module *next;
+};
+
+struct context {
+	struct gpumap_context id;
+	bool broken; /* its probes are off, and the runner has been told */
+	uint64_t filled; /* the serial of the last library whose table it has */
+	struct binding binding;
+	struct context *next;
+};
+
+/* Recursive, for the driver may call a hook from within a call that we make or pass on. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static struct module *modules; /* newest first */
+static struct context *contexts;
+static uint64_t last_serial;
+
+/* Moves whenever a launch may have something to do. While it is 0, nothing is patched. */
+static uint64_t generation;
+static __thread struct {
+	uint64_t generation;
+	void *context;
+} prepared __attribute__((tls_model("initial-exec")));
+
+static void next_generation(void)
+{
+	__atomic_store_n(&generation, generation + 1, __ATOMIC_RELEASE);
+}
+
+/* A forked child cannot use its parent's contexts, nor count on the lock's owner. */
+static void forget_all(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	modules = NULL;
+	contexts = NULL;
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_all);
+}
+
+static int fetch_regions(struct binding *binding)
+{
+	struct request request = { .op = REQUEST_CONTEXT };
+	struct reply reply;
+	struct fds fds;
+	int device, err;
+
+	if (!gpumap_cuda.cuCtxGetDevice(&device))
+		gpumap_cuda.cuDeviceGetName(request.text, sizeof(request.text), device);
+	err = runner_ask(&request, -1, &reply, &fds);
+	if (err)
+		return gpumap_fail(-err, "cannot reach the runner: %s", strerror(-err));
+	if (!fds.count)
+		return gpumap_fail(ENOMEM, "the runner has no buffers for it");
+	binding->layout = reply.layout;
+	for (size_t i = 0; i < fds.count && !err; i++)
+		err = gpumap_buf_import(fds.at[i], &binding->bufs[i]);
+	fds_close(&fds);
+	return err;
+}
+
+static void give_up(struct context *context)
+{
+	context->broken = true;
+	runner_tell(REQUEST_UNPROBED, 0, "%s", gpumap_last_error());
+}
+
+/* Returns NULL if probes cannot run in the current context. */
+static struct context *current_context(void)
+{
+	struct gpumap_context id;
+	struct context *context;
+
+	if (gpumap_context_current(&id))
+		return NULL;
+	for (context = contexts; context; context = context->next)
+		if (context->id.handle == id.handle && context->id.id == id.id)
+			return context->broken ? NULL : context;
+
+	context = calloc(1, sizeof(*context));
+	if (!context)
+		return NULL;
+	context->id = id;
+	context->next = contexts;
+	contexts = context;
+	if (fetch_regions(&context->binding) || binding_open(&context->binding, GPUMAP_SIDE_GPU)) {
+		give_up(context);
+		return NULL;
+	}
+	publisher_start();
+	return context;
+}
+
+static void fill_table(struct context *context, const struct patched *patched)
+{
+	struct gpumap_visit visit;
+	uint64_t address;
+	size_t size;
+	int err = gpumap_context_enter(&context->id, &visit), result;
+
+	if (!err) {
+		result = (patched->is_library ? gpumap_cuda.cuLibraryGetGlobal :
+						gpumap_cuda.cuModuleGetGlobal)(
+			&address, &size, patched->handle, GPUMAP_TABLE_SYMBOL);
+		err = result ? gpumap_cuda_fail(result, "load it into a context") :
+			       gpumap_cuda_upload(address, &context->binding.table, size);
+		gpumap_context_leave(&visit);
+	}
+	if (err)
+		runner_tell(REQUEST_REJECTED, patched->number, "%s", gpumap_last_error());
+}
+
+void registry_add(const struct patched *patched)
+{
+	struct module *module = malloc(sizeof(*module));
+	struct context *context;
+
+	if (!module)
+		return runner_tell(REQUEST_REJECTED, patched->number, "out of memory");
+	pthread_mutex_lock(&lock);
+	*module = (struct module){ *patched, ++last_serial, modules };
+	modules = module;
+	context = patched->is_library ? NULL : current_context();
+	if (context)
+		fill_table(context, patched);
+	next_generation();
+	pthread_mutex_unlock(&lock);
+}
+
+void registry_remove(void *handle)
+{
+	pthread_mutex_lock(&lock);
+	for (struct module **link = &modules, *module; (module = *link); link = &module->next) {
+		if (module->patched.handle != handle)
+			continue;
+		*link = module->next;
+		munmap(module->patched.ptx, module->patched.ptx_size);
+		free(module);
+		break;
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+void registry_prepare(void)
+{
+	uint64_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
+	struct context *context;
+	void *handle = NULL;
+
+	if (!now || gpumap_cuda.cuCtxGetCurrent(&handle) || !handle ||
+	    (prepared.generation == now && prepared.context == handle))
+		return;
+
+	pthread_mutex_lock(&lock);
+	context = modules ? current_context() : NULL;
+	if (context) {
+		for (struct module *module = modules; module && module->serial > context->filled;
+		     module = module->next)
+			if (module->patched.is_library)
+				fill_table(context, &module->patched);
+		context->filled = last_serial;
+		__atomic_store_n(&context->binding.counters->flushed, 0, __ATOMIC_RELAXED);
+	}
+	prepared.generation = now;
+	prepared.context = handle;
+	pthread_mutex_unlock(&lock);
+}
+
+/* @only is a context's handle, or NULL for all. */
+static void for_each_working(void *only, int (*fn)(struct binding *binding))
+{
+	for (struct context *context = contexts; context; context = context->next) {
+		if (context->broken || (only && context->id.handle != only) ||
+		    gpumap_context_gone(&context->id) || !fn(&context->binding))
+			continue;
+		context->broken = true;
+		report_problem("%s", gpumap_last_error());
+	}
+}
+
+void registry_publish(void)
+{
+	pthread_mutex_lock(&lock);
+	for_each_working(NULL, binding_publish);
+	pthread_mutex_unlock(&lock);
+}
+
+void registry_teardown_begin(void *context)
+{
+	pthread_mutex_lock(&lock);
+	for_each_working(context, binding_flush);
+	if (generation)
+		next_generation();
+}
+
+void registry_flush(void)
+{
+	registry_teardown_begin(NULL);
+	pthread_mutex_unlock(&lock);
+}
+
+void registry_teardown_end(void *destroyed)
+{
+	for (struct context **link = &contexts, *context; (context = *link);) {
+		if (context->id.handle != destroyed && !gpumap_context_gone(&context->id)) {
+			link = &context->next;
+			continue;
+		}
+		*link = context->next;
+		binding_close(&context->binding);
+		for (size_t i = 0; i < MAX_REGIONS; i++)
+			gpumap_buf_free(context->binding.bufs[i]);
+		free(context);
+	}
+	pthread_mutex_unlock(&lock);
+}

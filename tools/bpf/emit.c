@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+/* A translated program's outline: declarations, the walk over instructions, and the way out. */
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "emitter.h"
+
+void put(struct emitter *e, const char *fmt, ...)
+{
+	char line[256];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(line, sizeof(line), fmt, args);
+	va_end(args);
+	if (line[0] != '$')
+		fputc('\t', e->out);
+	for (const char *c = line; *c; c++) {
+		if (*c == '#')
+			fputs("%gm_", e->out);
+		else
+			fputc(*c, e->out);
+	}
+	fputc('\n', e->out);
+}
+
+void put_bounds(struct emitter *e, int to, int from)
+{
+	if (from < 0)
+		put(e, "mov.b64 #b%d, 0; mov.b64 #n%d, 0;", to, to);
+	else if (from != to)
+		put(e, "mov.b64 #b%d, #b%d; mov.b64 #n%d, #n%d;", to, from, to, from);
+}
+
+size_t stop_offset(const struct emitter *e, size_t pc, enum gpumap_stop why)
+{
+	return offsetof(struct gpumap_counters, stops[e->prog->first_stop + pc][why]);
+}
+
+void put_stop_if(struct emitter *e, enum gpumap_stop why)
+{
+	e->can_stop = true;
+	put(e, "mov.b64 #stop, %zu; @#p bra $gm_stop;", stop_offset(e, e->pc, why));
+}
+
+void put_table_load(struct emitter *e, const char *reg, size_t offset)
+{
+	put(e, "ld.const.b64 %s, [" GPUMAP_TABLE_SYMBOL "+%zu];", reg, offset);
+}
+
+static void emit_immediate(struct emitter *e, const struct insn *insn)
+{
+	const struct map_def *map;
+
+	if (insn->ref != REF_VALUE) {
+		put(e, "mov.b64 #r%u, %#llx;", insn->dst,
+		    insn->ref == REF_HANDLE ? MAP_HANDLE(insn->target) : (uint64_t)insn->imm);
+		return put_bounds(e, insn->dst, -1);
+	}
+	map = &e->obj->maps.at[insn->target];
+	if (map->read_only)
+		put(e, "cvta.global.u64 #t0, " CONSTANTS_SYMBOL "%u;", insn->target);
+	else
+		put_map_address(e, "#t0", insn->target);
+	put(e, "add.u64 #r%u, #t0, %#" PRIx64 ";", insn->dst, insn->imm);
+	put(e, "mov.b64 #b%u, #t0; mov.b64 #n%u, %u;", insn->dst, insn->dst, map->value_size);
+}
+
+static void emit_insn(struct emitter *e, const struct insn *insn, const struct site *site)
+{
+	if (site->is_target)
+		put(e, "$gm_pc%zu:", e->pc);
+	if (insn_is_alu(insn))
+		emit_alu(e, insn, site);
+	else if (insn_is_jump(insn))
+		emit_jump(e, insn);
+	else if (insn->code == OP_CALL)
+		emit_call(e, insn, site);
+	else if (insn->code == OP_EXIT)
+		put(e, "bra $gm_leave;");
+	else if (insn->code == OP_LOAD_IMM64)
+		emit_immediate(e, insn);
+	else
+		emit_memory(e, insn, site);
+}
+
+static void emit_start(struct emitter *e)
+{
+	unsigned int regs = REG_COUNT(e->prog->frames);
+
+	put(e, ".reg .b64 #r<%u>, #b<%u>, #n<%u>;", regs, regs, regs);
+	put(e, ".reg .b64 #t<5>, #a<10>, #ret, #counters, #stop, #since, #place<%u>;",
+	    e->prog->frames);
+	put(e, ".reg .b32 #w<3>, #turns, #lanes, #ended;");
+	put(e, ".reg .pred #p;");
+	put(e, "activemask.b32 #lanes;");
+	put_table_load(e, "#counters", offsetof(struct gpumap_table, counters));
+	put(e, "setp.eq.u64 #p, #counters, 0; @#p bra $gm_return;");
+	if (e->prog->once == ONCE_A_WARP)
+		put(e, "mov.u32 #w0, %%laneid;");
+	if (e->prog->once == ONCE_A_BLOCK)
+		put(e,
+		    "mov.u32 #w0, %%tid.x; mov.u32 #w1, %%tid.y; mov.u32 #w2, %%tid.z; lop3.b32 #w0, #w0, #w1, #w2, 0xfe;");
+	if (e->prog->once != ONCE_A_THREAD)
+		put(e, "setp.ne.u32 #p, #w0, 0; @#p bra $gm_return;");
+	put(e, "mov.b32 #turns, 0; mov.b32 #ended, 0; mov.b64 #since, 0;");
+	for (int reg = BPF_REG_0; reg < BPF_REG_6; reg++) {
+		put(e, "mov.b64 #r%d, 0;", reg);
+		put_bounds(e, reg, -1);
+	}
+	emit_frames(e);
+}
+
+static void emit_end(struct emitter *e)
+{
+	if (e->can_stop) {
+		put(e, "$gm_stop:");
+		put(e, "add.u64 #a0, #counters, #stop;");
+		put_snippet(e->out, "count");
+	}
+	put(e, "$gm_leave:");
+	for (unsigned int frame = e->prog->context_frame + 1; frame < e->prog->frames; frame++)
+		if (e->prog->sites[e->prog->frame[frame].pc].reached)
+			emit_abandon(e, frame);
+	emit_keep(e);
+	if (e->can_exit)
+		put(e, "setp.ne.u32 #p, #ended, 0; @#p exit;");
+	put(e, "$gm_return:");
+	/* The kernel was compiled to start with its warps together. */
+	if (e->prog->attach != ATTACH_EXIT)
+		put(e, "bar.warp.sync #lanes;");
+}
+
+char *emit_program(const struct object *obj, const struct program *prog)
+{
+	struct text text;
+	struct emitter e = { .out = text_open(&text), .obj = obj, .prog = prog };
+
+	put(&e, "{ // gpumap: program %td", prog - obj->programs.at);
+	emit_start(&e);
+	for (e.pc = 0; e.pc < prog->insns.count; e.pc++)
+		if (prog->sites[e.pc].reached)
+			emit_insn(&e, &prog->insns.at[e.pc], &prog->sites[e.pc]);
+	emit_end(&e);
+	put(&e, "}");
+	return text_close(&text);
+}
+
+/* Constants go in the module, and so in device memory: a format is read a byte at a time. */
+static void emit_constants(FILE *out, size_t index, const struct map_def *map)
+{
+	const uint8_t *bytes = map->initial;
+
+	fprintf(out, ".global .align 8 .b8 " CONSTANTS_SYMBOL "%zu[%u] = {", index,
+		map->value_size);
+	for (uint32_t i = 0; i < map->value_size; i++)
+		fprintf(out, "%s%s%u", i ? "," : "", i % 24 ? "" : "\n\t", bytes ? bytes[i] : 0);
+	fputs("\n};\n", out);
+}
+
+char *emit_prelude(const struct object *obj)
+{
+	struct text text;
+	FILE *out = text_open(&text);
+
+	fprintf(out, ".visible .const .align 8 .b8 " GPUMAP_TABLE_SYMBOL "[%zu];\n",
+		offsetof(struct gpumap_table, maps[obj->maps.count]));
+	vec_for_each(map, obj->maps)
+		if (map->read_only)
+			emit_constants(out, map - obj->maps.at, map);
+	if (obj->calls_host)
+		put_trampoline_function(out, "__gpumap_print");
+	return text_close(&text);
+}

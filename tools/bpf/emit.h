@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Translates checked programs to PTX. All results are to be freed. */
+#ifndef BPF_EMIT_H
+#define BPF_EMIT_H
+
+#include "object.h"
+
+/* What a module needs at its top before any of the object's programs can go in it. */
+char *emit_prelude(const struct object *obj);
+
+/*
+ * One call of @prog, as a block to paste into a function. If program_uses_context(), that function
+ * must have the words of a struct gpu_ctx in the registers %gm_ctx0 and up.
+ */
+char *emit_program(const struct object *obj, const struct program *prog);
+
+#endif

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the translator's files share. In the PTX, register or stack slot N is %gm_rN, and its bounds
+ * are the base %gm_bN and the size %gm_nN. They are always kept up; the JIT drops what is unused.
+ *
+ * Scratch: %gm_t0 is a value and %gm_t1 an address; %gm_t2 to %gm_t4, the 32-bit %gm_w0 to %gm_w2
+ * and the predicate %gm_p last for a few instructions.
+ */
+#ifndef BPF_EMITTER_H
+#define BPF_EMITTER_H
+
+#include "access.h"
+#include "emit.h"
+#include "helper.h"
+#include "insn.h"
+
+#define CONSTANTS_SYMBOL "__gpumap_constants"
+
+struct emitter {
+	FILE *out;
+	const struct object *obj;
+	const struct program *prog;
+	size_t pc;
+	unsigned int labels;
+	bool can_stop;
+	bool can_exit;
+};
+
+/* emit.c. Writes a line. In @fmt, "#r1" stands for "%gm_r1", to keep the formats legible. */
+void put(struct emitter *e, const char *fmt, ...) __printf(2, 3);
+/* Gives register @to the bounds of @from, or none if that is -1. */
+void put_bounds(struct emitter *e, int to, int from);
+/* Stops the probe if %gm_p is set, and counts that against the current instruction. */
+void put_stop_if(struct emitter *e, enum gpumap_stop why);
+size_t stop_offset(const struct emitter *e, size_t pc, enum gpumap_stop why);
+void put_table_load(struct emitter *e, const char *reg, size_t offset);
+
+/* emit_alu.c */
+void emit_alu(struct emitter *e, const struct insn *insn, const struct site *site);
+void emit_jump(struct emitter *e, const struct insn *insn);
+
+/* emit_frame.c */
+void emit_frames(struct emitter *e);
+void emit_clear_frame(struct emitter *e, unsigned int frame);
+/* Passes the context's `keep` on to the thread's next probe. */
+void emit_keep(struct emitter *e);
+bool in_registers(const struct emitter *e, const struct access *access, unsigned int *frame,
+		  unsigned int *offset);
+/* For a helper that reads through a pointer: moves the frame from there up into memory. */
+void emit_spill(struct emitter *e, const struct access *access);
+void emit_spill_frame(struct emitter *e, unsigned int frame, unsigned int offset);
+
+/* emit_memory.c */
+void emit_memory(struct emitter *e, const struct insn *insn, const struct site *site);
+/* Checks @access unless it is proved, and leaves its address in %gm_t1. */
+void emit_address(struct emitter *e, const struct access *access);
+/* The same for as many bytes as the register @size says. */
+void emit_bytes(struct emitter *e, const struct access *access, unsigned int size);
+/* To and from %gm_t0. A store to a slot takes the bounds of the register @bounds, or -1. */
+void emit_load(struct emitter *e, const struct access *access);
+void emit_store(struct emitter *e, const struct access *access, int bounds);
+
+/* emit_map.c. Calls leave their result in %gm_ret. */
+void put_map_address(struct emitter *e, const char *reg, unsigned int index);
+void emit_map_call(struct emitter *e, const struct helper *helper, const struct site *site);
+void emit_output(struct emitter *e, const struct helper *helper, const struct site *site);
+void emit_reserve(struct emitter *e, unsigned int frame);
+void emit_finish_record(struct emitter *e, const struct site *site, bool submit);
+/* Discards the record of @frame if it is still reserved, and counts that. */
+void emit_abandon(struct emitter *e, unsigned int frame);
+
+/* emit_call.c */
+void emit_call(struct emitter *e, const struct insn *insn, const struct site *site);
+
+/* snippet.c. Pastes the body of one of trampoline/snippets.c's snippets, or a whole function. */
+void put_snippet(FILE *out, const char *name);
+void put_trampoline_function(FILE *out, const char *name);
+
+#endif

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/* Answers the agents' requests. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "server.h"
+
+struct exchange {
+	struct session *session;
+	pid_t pid;
+	struct request request;
+	struct fds received;
+	struct reply reply;
+	struct fds sent; /* not closed, but for @patched */
+	int patched;
+};
+
+/* The driver takes an image as one module, so its first is the only one. */
+static int patch_module(void *arg, const struct module *module)
+{
+	struct exchange *x = arg;
+	struct attacher *attacher = &x->session->attacher;
+	char *text = attach_module(attacher, module);
+
+	if (!text)
+		return 1;
+	x->reply.module = attacher->modules.count - 1;
+	x->patched = memfd_create("gpumap-ptx", MFD_CLOEXEC);
+	if (x->patched >= 0 && dprintf(x->patched, "%s%c", text, 0) > 0) {
+		x->sent.at[x->sent.count++] = x->patched;
+	} else {
+		fail("cannot pass the patched module on: %m");
+		attach_rejected(attacher, x->reply.module, failure());
+	}
+	free(text);
+	return 1;
+}
+
+static void serve_load(struct exchange *x)
+{
+	struct blob image = { 0 };
+
+	if (x->received.count && (blob_map(x->received.at[0], &image) ||
+				  image_walk(image, x->request.sm, patch_module, x) < 0))
+		session_problem(x->session, "a module runs unprobed: %s", failure());
+	blob_close(&image);
+}
+
+static void serve_rejected(struct exchange *x)
+{
+	if (x->request.module < x->session->attacher.modules.count)
+		attach_rejected(&x->session->attacher, x->request.module, x->request.text);
+}
+
+static void serve_context(struct exchange *x)
+{
+	struct parts parts;
+
+	if (!x->session->device)
+		x->session->device = must(strdup(x->request.text));
+	if (session_attach(x->session, x->pid, &parts))
+		return session_problem(x->session, "%s", failure());
+	x->reply.layout = parts.layout;
+	for (uint32_t i = 0; i < parts.layout.count; i++)
+		x->sent.at[x->sent.count++] = gpumap_buf_fd(parts.bufs[i]);
+}
+
+static void serve_unprobed(struct exchange *x)
+{
+	x->session->failed = true;
+	session_problem(x->session, "probes are off in a CUDA context: %s", x->request.text);
+}
+
+static void serve_problem(struct exchange *x)
+{
+	session_problem(x->session, "%s", x->request.text);
+}
+
+static void (*const handlers[])(struct exchange *x) = {
+	[REQUEST_LOAD] = serve_load,	   [REQUEST_REJECTED] = serve_rejected,
+	[REQUEST_CONTEXT] = serve_context, [REQUEST_UNPROBED] = serve_unprobed,
+	[REQUEST_PROBLEM] = serve_problem,
+};
+
+void agent_answer(struct session *session, int sock, pid_t pid)
+{
+	struct exchange *x = &(struct exchange){ .session = session, .pid = pid, .patched = -1 };
+
+	if (message_receive(sock, &x->request, sizeof(x->request), &x->received))
+		return;
+	x->request.text[sizeof(x->request.text) - 1] = 0;
+	if (x->request.version == PROTOCOL_VERSION && x->request.op < ARRAY_SIZE(handlers))
+		handlers[x->request.op](x);
+	else
+		session_problem(x->session, "process %d has the agent of another version of gpumap",
+				x->pid);
+	message_send(sock, &x->reply, sizeof(x->reply), &x->sent);
+	fds_close(&x->received);
+	if (x->patched >= 0)
+		close(x->patched);
+}

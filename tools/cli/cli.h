@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+/* The gpumap command: its subcommands and their options. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <gpumap.h>
+
+#include "tools/bpf/object.h"
+
+/* As timeout(1) has them, after EXIT_OWN_FAILURE. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+struct words {
+	const char **at;
+	size_t count;
+};
+
+struct options {
+	bool json;
+	bool unsafe;
+	bool cpu;
+	const char *output;
+	enum gpumap_backing backing;
+	struct plan plan;
+	struct words sets; /* each NAME=VALUE */
+	uint32_t pid;
+	uint32_t sm;
+	uint32_t grid[3];
+	uint32_t block[3];
+
+	vec(char *) operands;
+	char **command; /* what follows "--", up to a NULL; NULL if nothing does */
+};
+
+/* A subcommand returns the exit status, or -1 after fail(). */
+struct command {
+	const char *name;
+	int (*run)(const struct options *options);
+	const char *usage;
+	const char *summary;
+	const char *options; /* the long names of those that it takes, between spaces */
+	unsigned int least, most; /* operands */
+	bool takes_command;
+};
+
+/* options.c. Returns 1 if it has printed the help that was asked for. */
+int options_parse(const struct command *command, int argc, char **argv, struct options *options);
+/* Into a uint32_t. */
+int parse_count(const char *text, void *field);
+const char *backing_name(enum gpumap_backing backing);
+
+/* probe.c. Opens the first operand and applies the options. To be closed whatever the result. */
+int probe_open(struct object *obj, const struct options *options);
+/* The file at @path from the top of the installation that this command belongs to. To be freed. */
+char *installed_file(const char *path);
+
+int cmd_run(const struct options *options);
+int cmd_exec(const struct options *options);
+int cmd_check(const struct options *options);
+int cmd_ptx(const struct options *options);
+int cmd_map(const struct options *options);
+
+#endif

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+/* gpumap ptx: shows what the driver would be given. */
+#include <stdlib.h>
+
+#include "attach.h"
+#include "cli.h"
+
+/* The oldest GPU that ptxas 13 still knows. */
+#define DEFAULT_SM 75
+
+static int print_text(char *text)
+{
+	if (!text)
+		return 0;
+	fputs(text, stdout);
+	free(text);
+	return 1;
+}
+
+static int print_if_patched(void *attacher, const struct module *module)
+{
+	return print_text(attach_module(attacher, module));
+}
+
+static int print_first_patched(struct attacher *attacher, const char *path, uint32_t sm)
+{
+	struct blob file;
+	int result;
+
+	if (blob_open(path, &file))
+		return -1;
+	result = image_walk(file, sm, print_if_patched, attacher);
+	blob_close(&file);
+	if (result)
+		return result < 0 ? fail("%s: %s", path, failure()) : 0;
+	vec_for_each(prog, attacher->obj->programs)
+		if (prog->attach != ATTACH_NONE && attach_verdict(attacher, prog))
+			warn("%s is not attached: %s", prog->name, failure());
+	return fail("no module of %s was patched", path);
+}
+
+int cmd_ptx(const struct options *options)
+{
+	struct attacher attacher;
+	struct object obj;
+	int err = probe_open(&obj, options);
+
+	if (!err) {
+		attacher_init(&attacher, &obj);
+		if (options->operands.count > 1)
+			err = print_first_patched(&attacher, options->operands.at[1], options->sm);
+		else
+			print_text(attach_to_empty_kernel(&attacher,
+							  options->sm ? options->sm : DEFAULT_SM));
+		attacher_free(&attacher);
+	}
+	object_close(&obj);
+	return err;
+}

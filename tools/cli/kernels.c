@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT
+#define HAVE_DECL_BASENAME 1
+#include <fnmatch.h>
+#include <libiberty/demangle.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#undef ARRAY_SIZE
+#include "kernels.h"
+
+#define NEAREST 3
+#define COMPARED_LENGTH 128
+
+/* FNV-1a. It depends on nothing but the name, so patched text is the same from run to run. */
+static uint64_t id_of(const char *name)
+{
+	uint64_t id = 0xcbf29ce484222325;
+
+	for (; *name; name++)
+		id = (id ^ (unsigned char)*name) * 0x100000001b3;
+	return id;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	uint64_t x = ((const struct kernel *)a)->id, y = ((const struct kernel *)b)->id;
+
+	return (x > y) - (x < y);
+}
+
+static struct kernel *find(struct kernels *kernels, uint64_t id)
+{
+	struct kernel **node, *kernel;
+
+	pthread_mutex_lock(&kernels->lock);
+	node = tfind(&(struct kernel){ .id = id }, &kernels->by_id, compare_ids);
+	kernel = node ? *node : NULL;
+	pthread_mutex_unlock(&kernels->lock);
+	return kernel;
+}
+
+const struct kernel *kernels_find(struct kernels *kernels, uint64_t id)
+{
+	return find(kernels, id);
+}
+
+static char *demangle(const char *name, int options)
+{
+	char *plain = cplus_demangle_v3(name, options);
+
+	return plain ? plain : must(strdup(name));
+}
+
+struct kernel *kernels_add(struct kernels *kernels, const char *name)
+{
+	struct kernel *kernel = find(kernels, id_of(name));
+
+	if (kernel)
+		return kernel;
+	kernel = xcalloc(1, sizeof(*kernel));
+	kernel->id = id_of(name);
+	kernel->name = must(strdup(name));
+	kernel->signature = demangle(name, DMGL_PARAMS | DMGL_ANSI);
+	kernel->function = demangle(name, DMGL_ANSI);
+	pthread_mutex_lock(&kernels->lock);
+	*vec_push(kernels->all) = kernel;
+	must(tsearch(kernel, &kernels->by_id, compare_ids));
+	pthread_mutex_unlock(&kernels->lock);
+	return kernel;
+}
+
+static void free_kernel(void *item)
+{
+	struct kernel *kernel = item;
+
+	free(kernel->name);
+	free(kernel->signature);
+	free(kernel->function);
+	free(kernel->why_not);
+	free(kernel);
+}
+
+void kernels_free(struct kernels *kernels)
+{
+	tdestroy(kernels->by_id, free_kernel);
+	free(kernels->all.at);
+}
+
+void kernel_set_why_not(struct kernel *kernel, const char *why)
+{
+	free(kernel->why_not);
+	kernel->why_not = must(strdup(why));
+}
+
+static bool fits(const char *pattern, const char *name)
+{
+	return !strcmp(pattern, name) || !fnmatch(pattern, name, 0);
+}
+
+/* "ns::add<int>" also goes by "ns::add" and by "add". */
+static bool goes_by(const struct kernel *kernel, const char *pattern)
+{
+	char *scoped = must(strndup(kernel->function, strcspn(kernel->function, "<")));
+	const char *colon = strrchr(scoped, ':');
+	bool found = fits(pattern, kernel->name) || fits(pattern, kernel->signature) ||
+		     fits(pattern, kernel->function) || fits(pattern, scoped) ||
+		     (colon && fits(pattern, colon + 1));
+
+	free(scoped);
+	return found;
+}
+
+/* A comma inside a signature's brackets does not end a name. */
+static size_t target_length(const char *targets)
+{
+	size_t length = 0;
+
+	for (long depth = 0; targets[length] && (targets[length] != ',' || depth > 0); length++)
+		depth += !!strchr("(<", targets[length]) - !!strchr(")>", targets[length]);
+	return length;
+}
+
+bool kernel_matches(const struct kernel *kernel, const char *targets)
+{
+	bool found = false;
+
+	while (!found && *(targets += strspn(targets, ", "))) {
+		size_t length = target_length(targets);
+		char *pattern = must(strndup(targets, length));
+
+		targets += length;
+		while (length && pattern[length - 1] == ' ')
+			pattern[--length] = 0;
+		found = goes_by(kernel, pattern) ||
+			(!strncmp(pattern, "cuda_", 5) && goes_by(kernel, pattern + 5));
+		free(pattern);
+	}
+	return found;
+}
+
+/* Levenshtein's, over the start of each. */
+static size_t distance(const char *a, const char *b)
+{
+	size_t row[COMPARED_LENGTH + 1], length = strnlen(b, COMPARED_LENGTH);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; i < COMPARED_LENGTH && a[i]; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t changed = diagonal + (a[i] != b[j - 1]);
+			size_t moved = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+
+			diagonal = row[j];
+			row[j] = changed < moved ? changed : moved;
+		}
+	}
+	return row[length];
+}
+
+struct candidate {
+	size_t distance;
+	const struct kernel *kernel;
+};
+
+static int compare_candidates(const void *a, const void *b)
+{
+	return (int)((const struct candidate *)a)->distance -
+	       (int)((const struct candidate *)b)->distance;
+}
+
+char *kernels_nearest(const struct kernels *kernels, const char *targets)
+{
+	struct candidate *candidates = xcalloc(kernels->all.count, sizeof(*candidates));
+	struct text text;
+	FILE *out = text_open(&text);
+
+	for (size_t i = 0; i < kernels->all.count; i++) {
+		const struct kernel *kernel = kernels->all.at[i];
+		size_t mangled = distance(targets, kernel->name),
+		       plain = distance(targets, kernel->function);
+
+		candidates[i] = (struct candidate){ mangled < plain ? mangled : plain, kernel };
+	}
+	qsort(candidates, kernels->all.count, sizeof(*candidates), compare_candidates);
+	for (size_t i = 0; i < kernels->all.count && i < NEAREST; i++) {
+		const struct kernel *kernel = candidates[i].kernel;
+
+		fprintf(out, "%s  %s", i ? "\n" : "", kernel->name);
+		if (strcmp(kernel->name, kernel->signature) != 0)
+			fprintf(out, ", which is %s", kernel->signature);
+	}
+	free(candidates);
+	return text_close(&text);
+}

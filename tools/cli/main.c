@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT
+#include <locale.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define PROBE_OPTIONS "set unsafe threads ring-size direct"
+#define SESSION_OPTIONS "json output backing " PROBE_OPTIONS
+
+static const struct command commands[] = {
+	{ "run", cmd_run, "PROBE -- CMD...",
+	  "Run CMD with the probe in its kernels, then print the maps", SESSION_OPTIONS, 1, 1,
+	  true },
+	{ "exec", cmd_exec, "PROBE", "Run the probe around an empty kernel, on the GPU or the CPU",
+	  "cpu grid block " SESSION_OPTIONS, 1, 1, false },
+	{ "check", cmd_check, "PROBE", "Load and check the probe, and run nothing",
+	  "json " PROBE_OPTIONS, 1, 1, false },
+	{ "ptx", cmd_ptx, "PROBE [FILE]", "Print the probe as PTX, or FILE's first patched module",
+	  "arch " PROBE_OPTIONS, 1, 2, false },
+	{ "map", cmd_map,
+	  "list | dump [MAP] | lookup MAP KEY | update MAP KEY VALUE | delete MAP KEY",
+	  "Read or change the maps of a run that is going on", "json pid", 1, 5, false },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: gpumap COMMAND [OPTION]...\n"
+	      "Runs eBPF probes inside CUDA kernels, over memory that the CPU and the GPU share.\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n`gpumap COMMAND --help` lists a command's options; `gpumap --version` gives the version.\n",
+	      out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	static struct options options;
+
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_OWN_FAILURE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+		print_help(stdout);
+		return 0;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("gpumap " GPUMAP_VERSION);
+		return 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		int parsed;
+
+		if (strcmp(argv[1], commands[i].name) != 0)
+			continue;
+		parsed = options_parse(&commands[i], argc - 1, argv + 1, &options);
+		if (parsed < 0)
+			return fail("%s\nsee `gpumap %s --help`", failure(), argv[1]);
+		return parsed ? 0 : commands[i].run(&options);
+	}
+	return fail("there is no command `%s`: see `gpumap --help`", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	/* Output is UTF-8 whatever the user's locale, as JSON must be. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+	status = dispatch(argc, argv);
+	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
+		status = fail("cannot write to standard output: %m");
+	if (status >= 0)
+		return status;
+	warn("%s", failure());
+	return EXIT_OWN_FAILURE;
+}

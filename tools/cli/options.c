@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT
+/* Every option, in one table. A subcommand names those that it takes. */
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define FIRST_LONG_ONLY 256
+
+struct option_def {
+	const char *name;
+	char letter;
+	const char *argument; /* NULL for a flag */
+	int (*parse)(const char *text, void *field);
+	size_t field;
+	const char *help;
+};
+
+static int parse_flag(const char *text, void *field)
+{
+	(void)text;
+	*(bool *)field = true;
+	return 0;
+}
+
+static int parse_text(const char *text, void *field)
+{
+	*(const char **)field = text;
+	return 0;
+}
+
+static int parse_words(const char *text, void *field)
+{
+	*vec_push(*(struct words *)field) = text;
+	return 0;
+}
+
+/* A number from 1 to 2^32 - 1, with K, M or G for a power of 1024, as in 64M, 64MB or 64MiB. */
+static int scan_count(const char **text, uint32_t *count)
+{
+	static const char units[] = "kmg";
+	unsigned int shift = 0;
+	const char *unit;
+	uint64_t value;
+	char *end;
+
+	value = strtoull(*text, &end, 10);
+	if (!isdigit((unsigned char)**text) || !value)
+		return fail("expected a number above 0");
+	unit = *end ? strchr(units, tolower((unsigned char)*end)) : NULL;
+	if (unit) {
+		shift = 10 * (unit - units + 1);
+		end += 1 + (end[1] == 'i');
+		end += tolower((unsigned char)*end) == 'b';
+	}
+	if (value > UINT32_MAX >> shift)
+		return fail("the limit is %u", UINT32_MAX);
+	*count = value << shift;
+	*text = end;
+	return 0;
+}
+
+int parse_count(const char *text, void *field)
+{
+	if (scan_count(&text, field))
+		return -1;
+	return *text ? fail("expected a number, such as 4096 or 64M") : 0;
+}
+
+static int parse_shape(const char *text, void *field)
+{
+	uint32_t *shape = field;
+
+	shape[1] = shape[2] = 1;
+	for (int axis = 0; axis < 3; axis++) {
+		if (scan_count(&text, &shape[axis]))
+			return -1;
+		if (!*text)
+			return 0;
+		if (*text != ',' && *text != 'x')
+			break;
+		text += 1 + strspn(text + 1, " ");
+	}
+	return fail("expected X, X,Y or X,Y,Z");
+}
+
+static int parse_arch(const char *text, void *field)
+{
+	uint32_t *sm = field;
+
+	text += strncmp(text, "sm_", 3) ? 0 : 3;
+	if (scan_count(&text, sm) || (*text && !(strchr("af", *text) && !text[1])) || *sm < 70 ||
+	    *sm > 999)
+		return fail("expected sm_70 or later, such as sm_87");
+	return 0;
+}
+
+static int parse_backing(const char *text, void *field)
+{
+	for (int i = GPUMAP_BACKING_AUTO; i <= GPUMAP_BACKING_MEMFD; i++) {
+		if (!strcmp(text, backing_name(i))) {
+			*(enum gpumap_backing *)field = i;
+			return 0;
+		}
+	}
+	return fail("expected auto, pool or memfd");
+}
+
+const char *backing_name(enum gpumap_backing backing)
+{
+	static const char *const names[] = { "auto", "pool", "memfd", "foreign" };
+
+	return names[backing];
+}
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct option_def defs[] = {
+	{ "cpu", 0, NULL, parse_flag, FIELD(cpu), "interpret the probe on the CPU; needs no GPU" },
+	{ "grid", 0, "X[,Y,Z]", parse_shape, FIELD(grid), "blocks in the launch (1)" },
+	{ "block", 0, "X[,Y,Z]", parse_shape, FIELD(block), "threads in a block (1)" },
+	{ "arch", 0, "sm_NN", parse_arch, FIELD(sm), "the GPU to choose and write PTX for" },
+	{ "json", 0, NULL, parse_flag, FIELD(json),
+	  "print one JSON object a line, and nothing else" },
+	{ "output", 'o', "FILE", parse_text, FIELD(output),
+	  "print to FILE, not to standard output" },
+	{ "backing", 0, "KIND", parse_backing, FIELD(backing),
+	  "pool (require gpumap.ko), memfd or auto" },
+	{ "pid", 'p', "PID", parse_count, FIELD(pid), "that of `gpumap run`, if you have several" },
+	{ "set", 0, "NAME=VALUE", parse_words, FIELD(sets),
+	  "give a global variable or constant its value" },
+	{ "ring-size", 0, "SIZE", parse_count, FIELD(plan.ring_size),
+	  "bytes in each ring of events, such as 64M" },
+	{ "threads", 0, "N", parse_count, FIELD(plan.threads),
+	  "threads that a per-thread map has room for" },
+	{ "direct", 0, NULL, parse_flag, FIELD(plan.direct),
+	  "do atomics in host memory: slow, but a crash loses none" },
+	{ "unsafe", 0, NULL, parse_flag, FIELD(unsafe),
+	  "allow helpers that can change or fault the program" },
+};
+
+static bool takes(const struct command *command, const struct option_def *def)
+{
+	char *list = xasprintf(" %s ", command->options), *word = xasprintf(" %s ", def->name);
+	bool found = strstr(list, word);
+
+	free(list);
+	free(word);
+	return found;
+}
+
+static void print_help(const struct command *command)
+{
+	printf("Usage: gpumap %s [OPTION]... %s\n%s.\n\n", command->name, command->usage,
+	       command->summary);
+	for (const struct option_def *def = defs; def < defs + ARRAY_SIZE(defs); def++) {
+		int width;
+
+		if (!takes(command, def))
+			continue;
+		width = def->letter ? printf("  -%c, ", def->letter) : printf("      ");
+		width += printf("--%s %s", def->name, def->argument ? def->argument : "");
+		printf("%*s%s\n", width < 28 ? 28 - width : 1, "", def->help);
+	}
+}
+
+static int code_of(const struct option_def *def)
+{
+	return def->letter ? def->letter : FIRST_LONG_ONLY + (int)(def - defs);
+}
+
+static int apply(int code, const char *word, struct options *options)
+{
+	if (code == 1) {
+		*vec_push(options->operands) = optarg;
+		return 0;
+	}
+	for (const struct option_def *def = defs; def < defs + ARRAY_SIZE(defs); def++)
+		if (code == code_of(def))
+			return def->parse(optarg, (char *)options + def->field) ?
+				       fail("--%s %s: %s", def->name, optarg, failure()) :
+				       0;
+	return code == ':' ? fail("%s needs a value", word) : fail("unknown option %s", word);
+}
+
+int options_parse(const struct command *command, int argc, char **argv, struct options *options)
+{
+	struct option longs[ARRAY_SIZE(defs) + 2] = { { "help", no_argument, NULL, 'h' } },
+					       *next = longs;
+	char shorts[2 * ARRAY_SIZE(defs) + 4] = "-:h";
+	int code;
+
+	for (const struct option_def *def = defs; def < defs + ARRAY_SIZE(defs); def++) {
+		if (!takes(command, def))
+			continue;
+		*++next = (struct option){ def->name, !!def->argument, NULL, code_of(def) };
+		if (def->letter)
+			sprintf(strchr(shorts, 0), "%c%s", def->letter, def->argument ? ":" : "");
+	}
+	*options = (struct options){ .grid = { 1, 1, 1 }, .block = { 1, 1, 1 } };
+	for (int at = optind; (code = getopt_long(argc, argv, shorts, longs, NULL)) != -1;
+	     at = optind) {
+		if (code == 'h') {
+			print_help(command);
+			return 1;
+		}
+		if (apply(code, argv[at], options))
+			return -1;
+	}
+
+	if (command->takes_command && optind < argc)
+		options->command = argv + optind;
+	while (!command->takes_command && optind < argc)
+		*vec_push(options->operands) = argv[optind++];
+	if (options->operands.count < command->least || options->operands.count > command->most)
+		return fail("usage: gpumap %s [OPTION]... %s", command->name, command->usage);
+	return 0;
+}

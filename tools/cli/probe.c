@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+/* From the command line's PROBE to an object that is ready to run. */
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+#include "value.h"
+
+/* What probes written for bpftime are run with. */
+#define THREADS_VARIABLE "BPFTIME_MAP_GPU_THREAD_COUNT"
+
+char *installed_file(const char *path)
+{
+	char *self = realpath("/proc/self/exe", NULL);
+	char *file = xasprintf("%s/%s", self ? dirname(dirname(self)) : "/usr", path);
+
+	free(self);
+	return file;
+}
+
+/* @setting is NAME=VALUE. */
+static int set_global(struct object *obj, const char *setting)
+{
+	const char *equals = strchr(setting, '=');
+	char *name = must(strndup(setting, strcspn(setting, "=")));
+	int err = 1;
+
+	for (size_t i = 0; equals && err > 0 && i < obj->maps.count; i++) {
+		struct map_def *map = &obj->maps.at[i];
+		struct shape shape = { obj->btf, map->value_btf, map->value_size, NULL };
+		struct field variable;
+
+		if (!map->section ||
+		    !field_find(&shape, &(struct field){ .type = shape.type }, name, &variable))
+			continue;
+		if (!map->initial)
+			map->initial = xcalloc(map->value_size, 1);
+		err = field_parse(&shape, &variable, equals + 1, map->initial);
+	}
+	if (err > 0 && equals)
+		fail("no GPU program uses a global `%s`\ndeclare a constant `const volatile`, and build with -g",
+		     name);
+	free(name);
+	return err ? fail("--set %s: %s", setting, equals ? failure() : "expected NAME=VALUE") : 0;
+}
+
+int probe_open(struct object *obj, const struct options *options)
+{
+	const char *threads = getenv(THREADS_VARIABLE);
+	struct plan plan = options->plan;
+
+	if (object_open(obj, options->operands.at[0], options->unsafe))
+		return -1;
+	if (!plan.threads && threads && *threads && parse_count(threads, &plan.threads))
+		return fail(THREADS_VARIABLE "=%s: %s", threads, failure());
+	vec_for_each(setting, options->sets)
+		if (set_global(obj, *setting))
+			return -1;
+	object_plan(obj, &plan);
+
+	vec_for_each(prog, obj->programs)
+		if (prog->attach == ATTACH_NONE)
+			warn("%s is not attached: %s", prog->name, prog->why_not);
+	vec_for_each(map, obj->maps)
+		if (!map->storage)
+			warn("map `%s` is left out: no GPU program uses it, and its type %u is not supported",
+			     map->name, map->declared_type);
+	return 0;
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT
+/* The end of a run: the maps, then a summary that leaves nothing unsaid. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "output.h"
+#include "session.h"
+
+#define SHOWN_KERNELS 10
+
+static void report_executor(const struct session *session, json_object *summary)
+{
+	json_add_text(summary, "executor",
+		      session->options->cpu ? "cpu" :
+		      session->device	    ? "gpu" :
+					      NULL);
+	json_add_text(summary, "device", session->device);
+	json_add_number(summary, "contexts", session->contexts_made);
+	json_add_text(summary, "backing", backing_name(session->backing));
+	json_add_text(summary, "fallback", session->fallback);
+	if (!session->contexts_made)
+		return;
+	warn("ran on the %s%s, in buffers from %s%s%s",
+	     session->options->cpu ? "CPU executor, not on a GPU" : "GPU: ",
+	     session->device ? session->device : "",
+	     session->backing == GPUMAP_BACKING_POOL ? "gpumap.ko's pool" : "memfd",
+	     session->fallback ? "\n" : "", session->fallback ? session->fallback : "");
+}
+
+static void report_kernels(const struct session *session, json_object *summary)
+{
+	json_object *list = json_add_array(summary, "kernels");
+	size_t probed = 0, skipped = 0;
+
+	vec_for_each(at, session->attacher.kernels.all) {
+		const struct kernel *kernel = *at;
+		json_object *item;
+
+		if (!kernel->probed && !kernel->why_not)
+			continue;
+		item = json_append_object(list);
+		json_add_text(item, "name", kernel->name);
+		json_add_text(item, "demangled", kernel->signature);
+		json_add_bool(item, "probed", kernel->probed);
+		json_add_text(item, "reason", kernel->why_not);
+		if (kernel->why_not && skipped++ < SHOWN_KERNELS)
+			warn("%s %s: %s", kernel->probed ? "partly probed" : "skipped",
+			     kernel->signature, kernel->why_not);
+		else if (!kernel->why_not && probed++ < SHOWN_KERNELS)
+			warn("probed %s", kernel->signature);
+	}
+	if (probed > SHOWN_KERNELS || skipped > SHOWN_KERNELS)
+		warn("in all %zu kernels were probed and %zu skipped; --json lists them", probed,
+		     skipped);
+}
+
+/* Returns the number of programs that were attached. */
+static size_t report_programs(const struct session *session, json_object *summary)
+{
+	json_object *list = json_add_array(summary, "programs");
+	size_t count = 0;
+
+	vec_for_each(prog, session->obj.programs) {
+		bool is_exec = !session->options->command && prog->attach != ATTACH_NONE;
+		bool attached = is_exec || !attach_verdict(&session->attacher, prog);
+		json_object *item = json_append_object(list);
+
+		json_add_text(item, "name", prog->name);
+		json_add_text(item, "section", prog->section);
+		json_add_bool(item, "attached", attached);
+		json_add_text(item, "reason", attached ? NULL : failure());
+		/* Those that are no GPU programs were named at the start. */
+		if (!attached && prog->attach != ATTACH_NONE && session->attacher.modules_seen)
+			warn("%s is not attached: %s", prog->name, failure());
+		count += attached;
+	}
+	return count;
+}
+
+static void report_stops(const struct session *session, json_object *summary)
+{
+	json_object *list = json_add_array(summary, "stops");
+
+	vec_for_each(prog, session->obj.programs) {
+		for (size_t i = 0; i < prog->insns.count * GPUMAP_STOP_KINDS; i++) {
+			const struct insn *insn = &prog->insns.at[i / GPUMAP_STOP_KINDS];
+			enum gpumap_stop why = i % GPUMAP_STOP_KINDS;
+			uint64_t count =
+				session->totals
+					.stops[prog->first_stop + i / GPUMAP_STOP_KINDS][why];
+			json_object *item;
+			char *place;
+
+			if (!count)
+				continue;
+			place = insn_place(prog, insn);
+			item = json_append_object(list);
+			json_add_text(item, "program", prog->name);
+			json_add_text(item, "place", place);
+			json_add_text(item, "reason", insn_stop_reason(insn, why));
+			json_add_number(item, "count", count);
+			warn("%s: %s\n%" PRIu64 " calls of %s were stopped there", place,
+			     insn_stop_reason(insn, why), count, prog->name);
+			free(place);
+		}
+	}
+}
+
+static void report_events(const struct session *session, json_object *summary)
+{
+	json_object *list = json_add_array(summary, "events");
+
+	for (size_t i = 0; i < session->obj.maps.count; i++) {
+		const struct store *store = &session->stores[i];
+		json_object *item;
+
+		if (store->ops != &ring_store)
+			continue;
+		item = json_append_object(list);
+		json_add_text(item, "map", store->def->name);
+		json_add_number(item, "delivered", store->delivered);
+		json_add_number(item, "dropped", store->dropped);
+		if (store->dropped)
+			warn("`%s` delivered %" PRIu64 " events and dropped %" PRIu64
+			     ", for which it had no room\n"
+			     "--ring-size makes it larger than its %" PRIu64 " KiB",
+			     store->def->name, store->delivered, store->dropped,
+			     (uint64_t)store->def->slots * GPUMAP_RING_UNIT >> 10);
+	}
+}
+
+static void report_losses(struct session *session, json_object *summary)
+{
+	const struct totals *totals = &session->totals;
+	json_object *calls = json_add_object(summary, "calls");
+	json_object *threads = json_add_object(summary, "threads");
+	bool complete = !object_uses_device(&session->obj) || !totals->unflushed;
+
+	json_add_number(calls, "served", totals->calls);
+	json_add_number(calls, "timeouts", totals->timeouts);
+	if (totals->timeouts)
+		warn("%" PRIu64 " calls to the host timed out, and their lines may be missing",
+		     totals->timeouts);
+
+	json_add_number(threads, "misses", totals->thread_misses);
+	json_add_number(threads, "needed", totals->threads_needed);
+	if (totals->thread_misses)
+		warn("%" PRIu64
+		     " uses of per-thread maps came from threads that they have no room for\n"
+		     "--threads %" PRIu64 " would have been enough",
+		     totals->thread_misses, totals->threads_needed);
+
+	json_add_bool(summary, "complete", complete);
+	if (!complete)
+		warn("a context ended before it could be flushed, so maps in device memory may lack its last %d ms",
+		     PUBLISH_INTERVAL_MS);
+}
+
+int report(struct session *session, int status)
+{
+	json_object *summary = json_record("summary"), *problems;
+
+	session_retire(session, true);
+	for (size_t i = 0; session->contexts_made && i < session->obj.maps.count; i++)
+		if (session->stores[i].ops && session->stores[i].ops->each &&
+		    !session->obj.maps.at[i].read_only)
+			dump_map(session, &session->stores[i], NULL, session->out,
+				 session->options->json);
+	fflush(session->out);
+
+	json_add_number(summary, "status", status);
+	report_executor(session, summary);
+	report_kernels(session, summary);
+	if ((!report_programs(session, summary) || session->failed) && !status)
+		status = EXIT_OWN_FAILURE;
+	report_stops(session, summary);
+	report_events(session, summary);
+	report_losses(session, summary);
+	problems = json_add_array(summary, "problems");
+	vec_for_each(problem, session->problems)
+		json_object_array_add(problems, json_text(*problem));
+
+	if (session->options->json)
+		json_print_line(session->out, summary);
+	else
+		json_object_put(summary);
+	return status;
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: MIT
+#include <gelf.h>
+#include <lz4.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zstd.h>
+
+#include "fatbin.h"
+#include "image.h"
+
+#define STO_CUDA_ENTRY 0x10
+
+struct walk {
+	unsigned int sm;
+	module_fn fn;
+	void *arg;
+};
+
+/* An entry of a fatbin, and its payload. */
+struct choice {
+	struct fatbin_entry entry;
+	const char *payload;
+};
+
+static int deliver(const struct walk *walk, struct module *module)
+{
+	int result = walk->fn(walk->arg, module);
+
+	vec_for_each(name, module->kernels)
+		free(*name);
+	free(module->kernels.at);
+	free(module->ptx);
+	return result;
+}
+
+static Elf_Data *section_data(Elf *elf, const char *wanted)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names))
+		return NULL;
+	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
+		const char *name = elf_strptr(elf, names, header.sh_name);
+		Elf_Data *data = name && !strcmp(name, wanted) ? elf_rawdata(section, NULL) : NULL;
+
+		if (data && data->d_buf)
+			return data;
+	}
+	return NULL;
+}
+
+static void list_kernels(Elf *cubin, struct module *module)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	while ((section = elf_nextscn(cubin, section)) && gelf_getshdr(section, &header)) {
+		if (header.sh_type != SHT_SYMTAB)
+			continue;
+		for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++) {
+			const char *name = elf_strptr(cubin, header.sh_link, symbol.st_name);
+
+			if (name && GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
+			    symbol.st_other & STO_CUDA_ENTRY)
+				*vec_push(module->kernels) = must(strdup(name));
+		}
+	}
+}
+
+/* Returns the payload with a NUL after it, or NULL after fail(). */
+static char *unpack(const struct choice *choice, size_t *size)
+{
+	const struct fatbin_entry *entry = &choice->entry;
+	bool compressed = entry->flags & (FATBIN_LZ4 | FATBIN_ZSTD);
+	size_t packed = entry->compressed_size;
+	bool whole = true;
+	char *plain;
+
+	*size = compressed ? entry->plain_size : entry->payload_size;
+	if (*size > MAX_PLAIN_SIZE || (compressed && packed > MAX_PLAIN_SIZE)) {
+		fail("a fatbin entry of %zu bytes is over the limit of %d MiB", *size,
+		     MAX_PLAIN_SIZE >> 20);
+		return NULL;
+	}
+	plain = xcalloc(*size + 1, 1);
+	if (!compressed)
+		memcpy(plain, choice->payload, *size);
+	else if (packed > entry->payload_size)
+		whole = false;
+	else if (entry->flags & FATBIN_ZSTD)
+		whole = !ZSTD_isError(ZSTD_decompress(plain, *size, choice->payload, packed));
+	else
+		whole = LZ4_decompress_safe(choice->payload, plain, packed, *size) >= 0;
+	if (whole)
+		return plain;
+	fail("a compressed fatbin entry is damaged");
+	free(plain);
+	return NULL;
+}
+
+static int walk_fatbin(const struct walk *walk, const char *at, size_t left)
+{
+	struct module module = { .why_no_ptx = "it has no PTX" };
+	struct choice ptx = { 0 }, cubin = { 0 };
+	size_t size;
+
+	while (left) {
+		struct choice next;
+
+		if (left < sizeof(next.entry))
+			return fail("a fatbin is cut short");
+		memcpy(&next.entry, at, sizeof(next.entry));
+		size = next.entry.header_size;
+		if (size < sizeof(next.entry) || size > left ||
+		    next.entry.payload_size > left - size)
+			return fail("a fatbin's entry does not fit in it");
+		next.payload = at + size;
+		at += size + next.entry.payload_size;
+		left -= size + next.entry.payload_size;
+
+		if (next.entry.kind == FATBIN_CUBIN)
+			cubin = next;
+		else if (next.entry.kind == FATBIN_PTX && walk->sm && next.entry.sm > walk->sm)
+			module.why_no_ptx = "its PTX is for a newer GPU";
+		else if (next.entry.kind == FATBIN_PTX && next.entry.sm >= ptx.entry.sm)
+			ptx = next;
+	}
+
+	if (ptx.payload) {
+		module.ptx = unpack(&ptx, &size);
+		if (!module.ptx)
+			return -1;
+	} else if (cubin.payload) {
+		char *plain = unpack(&cubin, &size);
+		Elf *elf;
+
+		if (!plain)
+			return -1;
+		elf = elf_memory(plain, size);
+		list_kernels(elf, &module);
+		elf_end(elf);
+		free(plain);
+	}
+	return deliver(walk, &module);
+}
+
+/* A linked program has one fatbin for each translation unit, with zeroes between them. */
+static int walk_fatbins(const struct walk *walk, const char *at, size_t left)
+{
+	struct fatbin_header header;
+	int result = 0;
+
+	while (left && !result) {
+		size_t size = 1;
+
+		if (*at) {
+			if (left < sizeof(header))
+				return fail("a fatbin is cut short");
+			memcpy(&header, at, sizeof(header));
+			if (header.magic != FATBIN_MAGIC || header.header_size < sizeof(header))
+				return fail("a fatbin's header is damaged");
+			if (header.header_size > left ||
+			    header.body_size > left - header.header_size)
+				return fail("a fatbin is cut short");
+			result = walk_fatbin(walk, at + header.header_size, header.body_size);
+			size = header.header_size + header.body_size;
+		}
+		at += size;
+		left -= size;
+	}
+	return result;
+}
+
+static int walk_elf(const struct walk *walk, Elf *elf, const GElf_Ehdr *header)
+{
+	struct module module = { .why_no_ptx = "it is a cubin, with no PTX" };
+	Elf_Data *fatbins = section_data(elf, ".nv_fatbin");
+
+	if (header->e_machine == EM_CUDA) {
+		list_kernels(elf, &module);
+		return deliver(walk, &module);
+	}
+	if (!fatbins)
+		return fail("it has no CUDA kernels of its own (no section .nv_fatbin)");
+	return walk_fatbins(walk, fatbins->d_buf, fatbins->d_size);
+}
+
+int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg)
+{
+	static const uint32_t magic = FATBIN_MAGIC;
+	struct walk walk = { sm, fn, arg };
+	GElf_Ehdr header;
+	int result;
+	Elf *elf;
+
+	elf_version(EV_CURRENT);
+	elf = elf_memory(image.data, image.size);
+	if (gelf_getehdr(elf, &header))
+		result = walk_elf(&walk, elf, &header);
+	else if (image.size >= sizeof(magic) && !memcmp(image.data, &magic, sizeof(magic)))
+		result = walk_fatbins(&walk, image.data, image.size);
+	else if (memmem(image.data, strnlen(image.data, image.size), ".version", 8))
+		result = deliver(&walk,
+				 &(struct module){ .ptx = must(strndup(image.data, image.size)) });
+	else
+		result = fail("it is not a program, library, fatbin, cubin or PTX file");
+	elf_end(elf);
+	return result;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* Gets at the GPU code in a program, a library, a fatbin, a cubin or a PTX file. */
+#ifndef IMAGE_IMAGE_H
+#define IMAGE_IMAGE_H
+
+#include "tools/util.h"
+
+#define MAX_PLAIN_SIZE (1 << 30) /* of a fatbin's entry, once it is decompressed */
+
+/* What the driver loads as one. */
+struct module {
+	char *ptx; /* NULL if none suits the GPU */
+	/* Then, why not, and the kernels that its machine code has. */
+	const char *why_no_ptx;
+	vec(char *) kernels;
+};
+
+/* A result other than 0 ends the walk. */
+typedef int (*module_fn)(void *arg, const struct module *module);
+
+/*
+ * Calls @fn for each module in @image, with the newest PTX that a GPU of @sm can run, or the newest
+ * of all if @sm is 0. Returns @fn's last result, or -1 after fail().
+ */
+int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg);
+
+#endif

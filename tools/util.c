@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#include "util.h"
+
+static __thread char last_failure[2048];
+
+int fail(const char *fmt, ...)
+{
+	char text[sizeof(last_failure)];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	memcpy(last_failure, text, strlen(text) + 1);
+	return -1;
+}
+
+const char *failure(void)
+{
+	return last_failure;
+}
+
+void warn(const char *fmt, ...)
+{
+	const char *prefix = "gpumap: ";
+	char *raw, *text, *rest, *line;
+	va_list args;
+
+	va_start(args, fmt);
+	raw = xvasprintf(fmt, args);
+	va_end(args);
+	text = printable(raw, strlen(raw), true);
+	free(raw);
+	for (rest = text; (line = strsep(&rest, "\n")); prefix = "        ")
+		fprintf(stderr, "%s%s\n", prefix, line);
+	free(text);
+}
+
+void *must(void *allocated)
+{
+	if (allocated)
+		return allocated;
+	fputs("gpumap: out of memory\n", stderr);
+	exit(EXIT_OWN_FAILURE);
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return must(calloc(count ? count : 1, size));
+}
+
+char *xvasprintf(const char *fmt, va_list args)
+{
+	char *text;
+
+	return must(vasprintf(&text, fmt, args) < 0 ? NULL : text);
+}
+
+char *xasprintf(const char *fmt, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, fmt);
+	text = xvasprintf(fmt, args);
+	va_end(args);
+	return text;
+}
+
+/* The capacity is not stored: it is the count, rounded up to a power of two. */
+void *xgrow(void *items, size_t count, size_t size)
+{
+	if (!(count & (count - 1)))
+		items = must(reallocarray(items, count ? 2 * count : 1, size));
+	memset((char *)items + count * size, 0, size);
+	return items;
+}
+
+char *printable(const char *text, size_t size, bool for_terminal)
+{
+	struct text copy;
+	FILE *out = text_open(&copy);
+
+	for (size_t at = 0, length; at < size; at += length) {
+		wchar_t c = 0;
+
+		length = mbrtowc(&c, text + at, size - at, &(mbstate_t){ 0 });
+		if (length && length <= size - at && c <= 0x10ffff &&
+		    !(for_terminal && iswcntrl(c) && c != '\n' && c != '\t')) {
+			fwrite(text + at, 1, length, out);
+		} else {
+			fprintf(out, "\\x%02x", (unsigned char)text[at]);
+			length = 1;
+		}
+	}
+	return text_close(&copy);
+}
+
+FILE *text_open(struct text *text)
+{
+	text->out = must(open_memstream(&text->data, &text->size));
+	return text->out;
+}
+
+char *text_close(struct text *text)
+{
+	return must(fclose(text->out) ? NULL : text->data);
+}
+
+int blob_map(int fd, struct blob *blob)
+{
+	struct stat st;
+
+	if (fstat(fd, &st))
+		return fail("%m");
+	if (!S_ISREG(st.st_mode))
+		return fail("not a regular file");
+	if (!st.st_size)
+		return fail("the file is empty");
+	blob->data = mmap(NULL, st.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	if (blob->data == MAP_FAILED) {
+		blob->data = NULL;
+		return fail("%m");
+	}
+	blob->size = st.st_size;
+	return 0;
+}
+
+int blob_open(const char *path, struct blob *blob)
+{
+	/* Not blocking, so that a FIFO is refused and not waited on. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int err = fd < 0 ? fail("%m") : blob_map(fd, blob);
+
+	if (fd >= 0)
+		close(fd);
+	return err ? fail("cannot read %s: %s", path, failure()) : 0;
+}
+
+void blob_close(struct blob *blob)
+{
+	if (blob->data)
+		munmap(blob->data, blob->size);
+	blob->data = NULL;
+}
