@@ -38,13 +38,16 @@ static const struct {
 } sections[] = {
 	{ "kprobe/__directly_run", ATTACH_DIRECT, ONCE_A_THREAD,
 	  "it names no kernel: run it with `gpumap exec`" },
-	{ "kprobe/__memcapture", ATTACH_NONE, ONCE_A_THREAD, "memory probes are not supported" },
+	{ "kprobe/__memcapture", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
 	{ "kprobe/", ATTACH_ENTRY, ONCE_A_THREAD, NULL },
 	{ "kprobe.warp/", ATTACH_ENTRY, ONCE_A_WARP, NULL },
 	{ "kprobe.block/", ATTACH_ENTRY, ONCE_A_BLOCK, NULL },
 	{ "kretprobe/", ATTACH_EXIT, ONCE_A_THREAD, NULL },
 	{ "kretprobe.warp/", ATTACH_EXIT, ONCE_A_WARP, NULL },
 	{ "kretprobe.block/", ATTACH_EXIT, ONCE_A_BLOCK, NULL },
+	{ "kprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
+	{ "launch/", ATTACH_LAUNCH, ONCE_A_THREAD, NULL },
+	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_THREAD, NULL },
 };
 
 static char libbpf_warning[512];
@@ -131,7 +134,7 @@ static void classify(struct program *prog)
 		prog->attach = sections[i].attach;
 		prog->once = sections[i].once;
 		prog->why_not = sections[i].why_not;
-		prog->targets = prog->section + length;
+		prog->targets = is_prefix ? prog->section + length : "*";
 		return;
 	}
 }

@@ -178,6 +178,9 @@ enum attach {
 	ATTACH_NONE, /* no GPU program: @why_not says what it is */
 	ATTACH_ENTRY,
 	ATTACH_EXIT,
+	ATTACH_MEMORY,
+	ATTACH_LAUNCH, /* in a kernel of one thread, before the one that it names */
+	ATTACH_LAUNCH_RETURN,
 	ATTACH_DIRECT, /* to no kernel; `gpumap exec` runs it */
 };
 

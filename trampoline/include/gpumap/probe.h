@@ -6,6 +6,9 @@
  *	SEC("kretprobe/KERNEL")		in every thread, wherever it ends
  *	SEC("kprobe.warp/KERNEL")	in the first thread of each warp; also kretprobe.warp
  *	SEC("kprobe.block/KERNEL")	in the first thread of each block; also kretprobe.block
+ *	SEC("kprobe.memory/KERNEL")	in every thread, before each load, store and atomic
+ *	SEC("launch/KERNEL")		once before each launch, even of a kernel that has no PTX
+ *	SEC("launchret/KERNEL")		once after it
  *
  * Linux's own helpers and map types come from libbpf's headers.
  */
