@@ -60,5 +60,6 @@ int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);
 int cmd_ptx(const struct options *options);
 int cmd_map(const struct options *options);
+int cmd_buf(const struct options *options);
 
 #endif

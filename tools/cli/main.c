@@ -20,6 +20,8 @@ static const struct command commands[] = {
 	{ "map", cmd_map,
 	  "list | dump [MAP] | lookup MAP KEY | update MAP KEY VALUE | delete MAP KEY",
 	  "Read or change the maps of a run that is going on", "json pid", 1, 5, false },
+	{ "buf", cmd_buf, "list", "List the pool's buffers and who holds them", "json", 1, 1,
+	  false },
 };
 
 static void print_help(FILE *out)
