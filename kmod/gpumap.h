@@ -118,6 +118,7 @@ unsigned long gpumap_quota_limit(void);
 unsigned long gpumap_quota_used(kuid_t uid);
 int gpumap_quota_charge(kuid_t uid, unsigned long pages);
 void gpumap_quota_uncharge(kuid_t uid, unsigned long pages);
+void gpumap_quota_exit(void);
 
 /* buffer.c */
 struct gpumap_buffer *gpumap_buffer_alloc(u64 size, u64 align, const char *label);

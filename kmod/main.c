@@ -11,6 +11,7 @@
 static void drop_pool(void)
 {
 	gpumap_reclaim_exit();
+	gpumap_quota_exit();
 	gpumap_pool_destroy();
 	gpumap_unreserve();
 }

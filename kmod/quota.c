@@ -42,3 +42,9 @@ void gpumap_quota_uncharge(kuid_t uid, unsigned long pages)
 {
 	set_used(uid, gpumap_quota_used(uid) - pages);
 }
+
+/* Nobody is charged by now, but a charge that failed half-way leaves empty nodes behind. */
+void gpumap_quota_exit(void)
+{
+	xa_destroy(&charges);
+}

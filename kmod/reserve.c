@@ -8,6 +8,7 @@
  */
 #include "gpumap.h"
 
+#include <linux/log2.h>
 #include <linux/memory_hotplug.h>
 #include <linux/nodemask.h>
 #include <linux/sched/signal.h>
@@ -133,6 +134,22 @@ static void search(unsigned long want, int node)
 	}
 }
 
+/*
+ * A claim needs its whole block to be movable. With 64 KiB pages a block is
+ * 512 MiB, so there may be none, but most pools then fit in one allocation.
+ */
+static void allocate_whole(unsigned long want, int node)
+{
+	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN | (node == NUMA_NO_NODE ? 0 : __GFP_THISNODE);
+	unsigned int order = order_base_2(want);
+	struct page *page = alloc_pages_node(node, gfp, order);
+
+	if (!page)
+		return;
+	split_page(page, order);
+	keep_run((struct gpumap_range){ page_to_pfn(page), BIT(order) }, want);
+}
+
 static int check_request(unsigned long want, int node)
 {
 	if (!IS_ENABLED(CONFIG_CONTIG_ALLOC)) {
@@ -166,6 +183,8 @@ int gpumap_reserve(void)
 		return err;
 
 	search(want, gpumap_param_node);
+	if (!search_is_over(want) && want <= BLOCK_PAGES)
+		allocate_whole(want, gpumap_param_node);
 	if (claimed_pages < want) {
 		pr_err("found only %lu of %lu MiB in long runs outside CMA and movable memory: load the module earlier in boot, or lower pool_size\n",
 		       gpumap_mib(claimed_pages), gpumap_mib(want));
