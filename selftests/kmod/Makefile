@@ -5,7 +5,7 @@ TEST_GEN_PROGS := abi mapping lifetime sharing placement control camera stress
 # This one needs no kernel.
 TEST_GEN_PROGS += allocator
 # These need a particular guest, which selftests/vm/matrix boots for them.
-TEST_GEN_PROGS_EXTENDED := load zones devicetree unfit rivals faults leaks
+TEST_GEN_PROGS_EXTENDED := load zones devicetree unfit rivals faults leaks listing
 TEST_GEN_FILES := fragment
 ifneq ($(filter x86_64-%,$(shell $(CROSS_COMPILE)gcc -dumpmachine)),)
 TEST_GEN_FILES += abi32

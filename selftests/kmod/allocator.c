@@ -2,8 +2,10 @@
 /* The module's allocator, built for user space, against a model with a flag for each page. */
 #include <kselftest_harness.h>
 
-#include "kmod/place.h"
 #include "tools/bench/pool_random.h"
+#include "tools/bench/pool_shim/linux/kernel.h"
+
+#include "kmod/place.h"
 
 #define EXTENTS 3
 #define MAX_PAGES 6000 /* room for both small and large buffers */

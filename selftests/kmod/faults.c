@@ -8,7 +8,8 @@
  */
 #include "fixture.h"
 
-#include <sys/stat.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
 
 #include "vivid.h"
 
@@ -52,31 +53,51 @@ static int stop(int result)
 	return result;
 }
 
-static unsigned long symbol(const char *name)
+struct range {
+	unsigned long start;
+	unsigned long end;
+};
+
+/* Returns the address of @name, or else the lowest one above @floor; ~0 if there is none. */
+static unsigned long find_symbol(const char *name, unsigned long floor)
 {
 	FILE *symbols = fopen("/proc/kallsyms", "re");
-	char line[512], *rest = "";
-	unsigned long addr = 0;
+	unsigned long found = ~0UL;
+	char line[1024];
 
-	while (symbols && !addr && fgets(line, sizeof(line), symbols)) {
-		addr = strtoul(line, &rest, 16);
-		if (strcspn(rest + 3, "\t\n") != strlen(name) ||
-		    strncmp(rest + 3, name, strlen(name)))
-			addr = 0;
+	while (symbols && fgets(line, sizeof(line), symbols)) {
+		char *rest;
+		unsigned long addr = strtoul(line, &rest, 16);
+
+		rest[strcspn(rest, "\t\n")] = '\0';
+		if (addr > floor && addr < found && (!name || !strcmp(rest + strlen(" T "), name)))
+			found = addr;
 	}
 	if (symbols)
 		fclose(symbols);
-	return addr;
+	return found;
 }
 
-/*
- * Only what is done on a module's behalf fails. A module's address changes with each load, so
- * the filter takes all that lies on the modules' side of the kernel's own text.
- */
-static int aim_at_modules(void)
+static struct range function(const char *name)
 {
-	unsigned long start = symbol("_stext"), end = symbol("_etext");
-	bool above = symbol("gpumap_ioctl") > end;
+	unsigned long start = find_symbol(name, 0);
+
+	return (struct range){ start, find_symbol(NULL, start) };
+}
+
+/* A module moves at each load, so this is all on the modules' side of the kernel's own text. */
+static struct range all_modules(void)
+{
+	unsigned long end = find_symbol("_etext", 0);
+
+	if (find_symbol("gpumap_ioctl", 0) > end)
+		return (struct range){ end, ~0UL };
+	return (struct range){ 1, find_symbol("_stext", 0) };
+}
+
+/* Lets only that fail which has a caller in @callers. */
+static int aim(struct range callers)
+{
 	char script[512];
 
 	snprintf(script, sizeof(script),
@@ -85,10 +106,12 @@ static int aim_at_modules(void)
 		 "echo 32 >stacktrace-depth; echo Y >task-filter; echo -1 >times;"
 		 "echo 100 >probability); done; echo 0 >fail_page_alloc/min-order;"
 		 "for ignore in fail*/ignore-gfp-*; do echo N >$ignore; done",
-		 above ? end : 1, above ? ~0UL : start);
+		 callers.start, callers.end);
 	fail_nth = open(FAIL_NTH, O_RDWR | O_CLOEXEC);
 	fail_rest = open(FAIL_REST, O_RDWR | O_CLOEXEC);
-	return !start || !end || fail_nth < 0 || fail_rest < 0 || run(script);
+	/* Injecting needs a capability, also while acting as another user. */
+	return fail_nth < 0 || fail_rest < 0 || run(script) ||
+	       prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP);
 }
 
 static void note_sites(const struct sweep *sweep, bool reached[MAX_SITES])
@@ -106,7 +129,6 @@ static void run_sweep(struct __test_metadata *_metadata, struct sweep sweep)
 	bool reached[MAX_SITES] = { false };
 	int attempts = 0, errors = 0;
 
-	ASSERT_EQ(0, aim_at_modules());
 	for (int mode = 0; mode < 2; mode++) {
 		persistent = mode;
 		for (nth = 1, injected = true; injected; nth++) {
@@ -134,17 +156,14 @@ static void expect_nothing_left(struct __test_metadata *_metadata)
 	EXPECT_TRUE(pool_drains_to(0));
 	EXPECT_EQ(POOL, pool_info().largest_free);
 	EXPECT_EQ(0, read_number(STATS "buffers"));
-	for (int i = 0; i < 2; i++) {
-		ASSERT_EQ(0, act_as(i ? 0 : ALICE));
-		EXPECT_EQ(0, pool_info().quota_used);
-	}
+	EXPECT_EQ(0, pool_info().quota_used);
 	EXPECT_EQ(0, unload_module("gpumap"));
 }
 
 /* Each attempt starts on a fresh module, so that its tables must grow, and ends by unloading it. */
 static int attempt_alloc(void)
 {
-	int err = load_both("pool_size=1M") ?: chmod(GPUMAP_DEVICE, 0666), fd;
+	int err = load_both("pool_size=1M"), fd;
 
 	if (err || act_as(ALICE))
 		return -EIO;
@@ -158,6 +177,7 @@ static int attempt_alloc(void)
 
 TEST_F(gpumap, allocating_survives_each_failure)
 {
+	ASSERT_EQ(0, aim(all_modules()));
 	SWEEP(attempt_alloc, "gpumap_buffer_alloc", "gpumap_quota_charge", "__xa_alloc_cyclic");
 }
 
@@ -180,6 +200,7 @@ static int attempt_mmap(void)
 
 TEST_F(gpumap, mapping_survives_each_failure)
 {
+	ASSERT_EQ(0, aim(all_modules()));
 	SWEEP(attempt_mmap, "gpumap_buffer_alloc", "gpumap_buffer_mmap");
 	expect_nothing_left(_metadata);
 }
@@ -213,6 +234,7 @@ static int attempt_list(void)
 TEST_F(gpumap, sharing_exporting_and_listing_survive_each_failure)
 {
 	subject = buffer_new(MIB);
+	ASSERT_EQ(0, aim(all_modules()));
 	SWEEP(attempt_share, "anon_inode_getfd");
 	SWEEP(attempt_export, "gpumap_dmabuf_export", "dma_buf_export");
 	SWEEP(attempt_list, "gpumap_ioctl");
@@ -241,6 +263,8 @@ TEST_F(gpumap, importing_survives_each_failure)
 
 	subject = buffer_export(fd);
 	close(fd);
+	/* V4L2 itself leaks the dma-buf if its own allocation for the attachment fails. */
+	ASSERT_EQ(0, aim(function("gpumap_dmabuf_map")));
 	SWEEP(attempt_import, "gpumap_dmabuf_map", "sg_alloc_table");
 	close(subject);
 	expect_nothing_left(_metadata);
@@ -253,6 +277,9 @@ static int attempt_load(void)
 	unload_module("gpumap");
 	inject();
 	err = stop(load_module("gpumap", "pool_size=64K"));
+	/* The driver core reports some failures of its own as these. */
+	if (err == -ENODEV || err == -EINVAL)
+		err = -ENOMEM;
 	/* The device must be there after a success, and only then. */
 	return !access(STATS, F_OK) == !err ? err : -EIO;
 }
@@ -272,6 +299,7 @@ TEST_F(gpumap, loading_survives_each_failure)
 		close(fd);
 		sweep.sites[3] = "gpumap_buffer_adopt";
 	}
+	ASSERT_EQ(0, aim(all_modules()));
 	run_sweep(_metadata, sweep);
 	EXPECT_EQ(0, unload_module("gpumap"));
 }

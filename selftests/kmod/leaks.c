@@ -19,12 +19,12 @@ TEST(kmemleak_finds_nothing_once_the_module_is_unloaded)
 	EXPECT_STREQ("", read_text(KMEMLEAK));
 }
 
-/* Lockdep switches itself off at its first report, or when one of its tables is full. */
+/* Only the x86 guest has lockdep. It stops at its first report, or when a table is full. */
+#ifdef __x86_64__
 TEST(lockdep_is_still_watching)
 {
-	if (access("/proc/lockdep_stats", F_OK))
-		SKIP(return, "this kernel has no lockdep");
 	EXPECT_EQ(1, read_field("/proc/lockdep_stats", "debug_locks:"));
 }
+#endif
 
 TEST_HARNESS_MAIN

@@ -94,8 +94,6 @@ TEST_F(gpumap, without_one_long_run_the_pool_is_made_of_several)
 	size_t size, total = 0;
 	int buffers = 0;
 
-	if (PAGE > 16 * KIB)
-		SKIP(return, "with 64 KiB pages, the guest has too few 512 MiB blocks");
 	ASSERT_EQ(0, unload_module("gpumap"));
 	ASSERT_EQ(0, break_up_memory(self->driver, 128 * MIB));
 	ASSERT_EQ(0, load_both("pool_size=320M"));

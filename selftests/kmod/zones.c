@@ -2,16 +2,13 @@
 /* Which memory the pool may take, in a guest with two equal NUMA nodes, CMA and a movable zone. */
 #include "fixture.h"
 
-/* Asks sysfs which node has the memory section that holds @phys. */
-static bool is_on_node(uint64_t phys, int node)
+/* Node 1 has the upper half of memory. Returns -1 if there is no such node. */
+static int node_of(uint64_t phys)
 {
-	uint64_t block =
-		strtoull(read_text("/sys/devices/system/memory/block_size_bytes"), NULL, 16);
-	char path[96];
+	const char *zone = strstr(read_text("/proc/zoneinfo"), "Node 1,");
+	const char *start = zone ? strstr(zone, "start_pfn:") : NULL;
 
-	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/memory%llu", node,
-		 (unsigned long long)(phys / block));
-	return !access(path, F_OK);
+	return start ? phys / PAGE >= strtoull(start + strlen("start_pfn:"), NULL, 10) : -1;
 }
 
 TEST_F(gpumap, the_pool_comes_from_the_chosen_node)
@@ -23,8 +20,7 @@ TEST_F(gpumap, the_pool_comes_from_the_chosen_node)
 		snprintf(params, sizeof(params), "pool_size=8M node=%d", node);
 		ASSERT_EQ(0, load_both(params));
 		fd = buffer_new(PAGE);
-		EXPECT_TRUE(is_on_node(buffer_query(fd).phys, node));
-		EXPECT_FALSE(is_on_node(buffer_query(fd).phys, !node));
+		EXPECT_EQ(node, node_of(buffer_query(fd).phys));
 		close(fd);
 	}
 }

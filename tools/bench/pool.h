@@ -2,8 +2,10 @@
 #ifndef BENCH_POOL_H
 #define BENCH_POOL_H
 
-#include <asm/page.h>
 #include <stddef.h>
+
+#include "pool_shim/asm/page.h"
+#include "pool_shim/linux/kernel.h"
 
 #include "kmod/place.h"
 
