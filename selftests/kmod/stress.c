@@ -76,15 +76,15 @@ TEST_F(gpumap, random_operations_mix_up_no_data_and_end_at_zero)
 	printf("# seed %lu, %lu operations:", seed, arena->total);
 	for (int i = 0; worker_op_name(i); i++)
 		printf(" %s %lu,", worker_op_name(i), arena->done[i]);
-	printf(" of which refused for want of room %lu, saw a buffer wait %lu\n", arena->refused,
-	       arena->saw_waiting);
+	printf(" with %lu allocations refused and %lu lists in which a buffer waited\n",
+	       arena->refused, arena->saw_waiting);
 	fflush(stdout);
 
-	ASSERT_FALSE(arena->failed);
-	EXPECT_GE(arena->total, arena->goal);
-	EXPECT_GT(arena->saw_waiting, 0);
+	ASSERT_FALSE((bool)arena->failed);
+	EXPECT_TRUE(arena->total >= arena->goal);
+	EXPECT_TRUE(arena->saw_waiting > 0);
 	for (int i = 0; worker_op_name(i); i++) {
-		EXPECT_GT(arena->done[i], 0) TH_LOG("never did %s", worker_op_name(i));
+		EXPECT_TRUE(arena->done[i] > 0) TH_LOG("never did %s", worker_op_name(i));
 	}
 
 	ASSERT_TRUE(pool_drains_to(0));
