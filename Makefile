@@ -7,6 +7,8 @@
 #   make lint       the formatters' and linters' checks
 #   make bench      the benchmarks
 #   make module     gpumap.ko for the kernel in KDIR; it is never loaded
+#   make install    the library and the command, under $(DESTDIR)$(PREFIX)
+#   make deb        Debian packages, into build/
 
 VERSION := 0.1.0
 
@@ -57,6 +59,8 @@ $(O)/obj/%.o: %.S
 -include tools/bench/pool.mk
 -include tools/bench/library.mk
 -include tools/examples/library/build.mk
+-include tools/probes/build.mk
+-include tools/install.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
 all: $(BENCHES)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 
 # The command carries its libraries with it, so that build/ runs wherever it is copied.
-RUNNER_LIBS := -Wl,-Bstatic -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
+RUNNER_LINK ?= -Bstatic
+RUNNER_LIBS := -Wl,$(RUNNER_LINK) -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
 # All of the command but its main(), which tests link with too.
 RUNNER := $(O)/obj/runner.a
 RUNNER_OBJS := $(call objects,$(filter-out %/main.c,$(wildcard tools/cli/*.c tools/bpf/*.[cS] \

@@ -59,6 +59,47 @@ static __u64 (*const gpu_log2)(__u64 value) = (void *)602;
 /* Of the warp's lanes that call together, 1 in the lowest that passes each @value, and 0 in the rest. */
 static __u64 (*const gpu_first_with)(__u64 value) = (void *)603;
 
+/*
+ * gpumap prints by these types. A map whose value is a struct becomes a table, sorted by its first
+ * duration or size; a map whose name starts with an underscore is scratch, and only --json shows it.
+ */
+typedef __u64 gpu_ns_t; /* a duration */
+typedef __u64 gpu_bytes_t;
+typedef __u64 gpu_count_t; /* of a row's samples: the members after it are also shown as means */
+typedef __u64 gpu_part_t; /* shown as a percentage of the member before it */
+/* --trace takes events with a gpu_time_t, and as their length a gpu_ns_t. */
+typedef __u64 gpu_time_t; /* from bpf_ktime_get_ns() */
+typedef __u32 gpu_sm_t; /* from bpf_get_sm_id(); the event goes on that SM's track */
+
+/* Slot 0 counts zeros, slot N the values from 2^(N-1) up to 2^N, and the last all that are left. */
+#define GPU_HIST_SLOTS 48
+struct gpu_hist {
+	__u64 slots[GPU_HIST_SLOTS];
+};
+typedef struct gpu_hist gpu_hist_t;
+typedef struct gpu_hist gpu_ns_hist_t;
+typedef struct gpu_hist gpu_bytes_hist_t;
+
+static __always_inline void gpu_hist_add(struct gpu_hist *hist, __u64 value)
+{
+	__u64 slot = gpu_log2(value);
+
+	__sync_fetch_and_add(&hist->slots[slot < GPU_HIST_SLOTS ? slot : GPU_HIST_SLOTS - 1], 1);
+}
+
+/* The value of *@key in @map, which starts as zero if the key is new. NULL if there is no room. */
+#define gpu_map_entry(map, key)                                                       \
+	({                                                                            \
+		static const __typeof__(*(map)->value) __gpu_zero;                    \
+		__typeof__((map)->value) __gpu_value = bpf_map_lookup_elem(map, key); \
+                                                                                      \
+		if (!__gpu_value) {                                                   \
+			bpf_map_update_elem(map, key, &__gpu_zero, BPF_NOEXIST);      \
+			__gpu_value = bpf_map_lookup_elem(map, key);                  \
+		}                                                                     \
+		__gpu_value;                                                          \
+	})
+
 #define __gpu_join(a, b) a##b
 #define __gpu_apply(a, b) __gpu_join(a, b)
 #define __gpu_17th(_, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count

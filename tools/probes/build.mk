@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+#
+# The ready-made probes with their sources, and the headers that the command compiles probes with.
+
+PROBE_HEADERS := $(wildcard trampoline/include/gpumap/probe*.h)
+PROBE_SOURCES := $(wildcard tools/probes/*.bpf.c)
+PROBE_OBJS := $(PROBE_SOURCES:tools/%.c=$(O)/lib/gpumap/%.o)
+
+all: $(PROBE_OBJS) $(PROBE_OBJS:.o=.c) $(PROBE_HEADERS:trampoline/%=$(O)/lib/gpumap/%)
+
+$(O)/lib/gpumap/%.bpf.o: tools/%.bpf.c $(PROBE_HEADERS)
+	$(call step,BPF) $(CLANG) $(BPF_CFLAGS) -fdebug-prefix-map=$(CURDIR)=. -c $< -o $@
+
+$(O)/lib/gpumap/%.bpf.c: tools/%.bpf.c
+	@install -D -m 644 $< $@
+
+$(O)/lib/gpumap/include/%.h: trampoline/include/%.h
+	@install -D -m 644 $< $@

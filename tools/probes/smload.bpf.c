@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The load of each SM, and each kernel's tail.
+ *
+ * The tail lasts from when the first SM runs out of blocks until the last one does. Blocks note when
+ * their SM was last busy, and a launch probe reads the notes once the kernel has ended.
+ */
+#include <gpumap/probe.h>
+
+#define MAX_SMS 256
+
+struct load {
+	gpu_count_t blocks;
+	gpu_ns_t block_time;
+};
+
+struct balance {
+	gpu_count_t launches;
+	gpu_ns_t time;
+	gpu_part_t tail;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MAX_SMS);
+	__type(key, gpu_sm_t);
+	__type(value, struct load);
+} sms SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1024);
+	__type(key, gpu_kernel_t);
+	__type(value, struct balance);
+} kernels SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_GPU_ARRAY_MAP);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64[MAX_SMS]);
+} _last_busy SEC(".maps");
+
+SEC("kprobe.block/*")
+int block_starts(struct gpu_ctx *ctx)
+{
+	ctx->keep[0] = bpf_get_globaltimer();
+	return 0;
+}
+
+SEC("kretprobe.block/*")
+int block_ends(struct gpu_ctx *ctx)
+{
+	__u64 now = bpf_get_globaltimer();
+	__u32 sm = bpf_get_sm_id(), zero = 0;
+	struct load *load = bpf_map_lookup_elem(&sms, &sm);
+	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero);
+
+	if (!load || !last_busy)
+		return 0;
+	__sync_fetch_and_add(&load->blocks, 1);
+	__sync_fetch_and_add(&load->block_time, now - ctx->keep[0]);
+	last_busy[sm % MAX_SMS] = now;
+	return 0;
+}
+
+SEC("launchret/*")
+int after_launch(struct gpu_ctx *ctx)
+{
+	__u32 zero = 0;
+	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero), first = -1, last = 0;
+	gpu_kernel_t kernel = ctx->kernel;
+	struct balance *balance;
+
+	for (int sm = 0; last_busy && sm < MAX_SMS; sm++) {
+		__u64 time = last_busy[sm];
+
+		if (!time)
+			continue;
+		first = time < first ? time : first;
+		last = time > last ? time : last;
+		last_busy[sm] = 0;
+	}
+	/* A kernel with no PTX has left no notes. */
+	balance = last ? gpu_map_entry(&kernels, &kernel) : NULL;
+	if (!balance)
+		return 0;
+	__sync_fetch_and_add(&balance->launches, 1);
+	__sync_fetch_and_add(&balance->time, ctx->gpu_ns);
+	__sync_fetch_and_add(&balance->tail, last - first);
+	return 0;
+}
