@@ -39,7 +39,14 @@ static int find_backing(struct session *session)
 int session_open(struct session *session, const struct options *options)
 {
 	*session = (struct session){ .options = options, .out = stdout };
-	if (probe_open(&session->obj, options) || find_backing(session))
+	return probe_open(&session->obj, options) ? -1 : session_start(session);
+}
+
+int session_start(struct session *session)
+{
+	const struct options *options = session->options;
+
+	if (find_backing(session))
 		return -1;
 	for (size_t i = 0; i < session->obj.maps.count; i++) {
 		if (store_open(&session->stores[i], &session->obj, i, session->backing))

@@ -48,6 +48,8 @@ struct session {
 
 /* To be closed whatever the result. */
 int session_open(struct session *session, const struct options *options);
+/* Its second half, for a session that has been given its options, its output and an object. */
+int session_start(struct session *session);
 /* Returns @status, or -1 after fail() if the output could not be written. */
 int session_close(struct session *session, int status);
 
