@@ -189,3 +189,8 @@ bool installed(const char *file)
 {
 	return !access(file, F_OK);
 }
+
+bool ptxas_knows(unsigned int sm)
+{
+	return !shell(PTXAS " --help | grep -qw sm_%u", sm).status;
+}

@@ -38,6 +38,8 @@ int64_t map_value(const struct outcome *outcome, const char *map, int index);
 
 /* Why there is no real GPU, or NULL if there is one. */
 const char *no_gpu(void);
+#define PTXAS "PATH=$PATH:/usr/local/cuda/bin ptxas"
+bool ptxas_knows(unsigned int sm);
 /* Is there such a file in the test's own folder? */
 bool installed(const char *file);
 
