@@ -8,11 +8,13 @@
 
 static const char *const summed[] = { "counts", "sums", "narrow", "by_block", ".bss" };
 
-static void expect_same(struct __test_metadata *_metadata, const struct outcome *a, const struct outcome *b)
+static void expect_same(struct __test_metadata *_metadata, const struct outcome *a,
+			const struct outcome *b)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(summed); i++) {
 		ASSERT_NE(NULL, record(a, "map", summed[i]));
-		EXPECT_STREQ(text_of(record(a, "map", summed[i])), text_of(record(b, "map", summed[i])));
+		EXPECT_STREQ(text_of(record(a, "map", summed[i])),
+			     text_of(record(b, "map", summed[i])));
 	}
 	EXPECT_STREQ(text_of(record(a, "map", "widths")), text_of(record(b, "map", "widths")));
 	EXPECT_EQ(0, map_value(b, "read_back", 1));
@@ -27,7 +29,8 @@ EXECUTORS(adds)
 
 TEST_F(adds, every_path_gives_the_same)
 {
-	struct outcome oracle = shell("gpumap exec --json --cpu --direct --grid 300 --block 77 adds.bpf.o");
+	struct outcome oracle =
+		shell("gpumap exec --json --cpu --direct --grid 300 --block 77 adds.bpf.o");
 	struct outcome fast = shell("%s --grid 300 --block 77 adds.bpf.o", EXEC);
 	struct outcome direct = shell("%s --direct --grid 300 --block 77 adds.bpf.o", EXEC);
 
@@ -62,7 +65,8 @@ TEST_F(run, streams_and_processes_add_up)
 {
 	struct outcome once = shell("gpumap exec --json --cpu --grid 4096 --block 256 adds.bpf.o");
 	struct outcome bare = shell("./target streams 0");
-	struct outcome o = shell("gpumap run --json adds.bpf.o -- sh -c './target streams 0 & ./target streams 0; wait'");
+	struct outcome o = shell(
+		"gpumap run --json adds.bpf.o -- sh -c './target streams 0 & ./target streams 0; wait'");
 
 	ASSERT_STATUS(0, o);
 	EXPECT_HAS(o.err, bare.out);
@@ -81,10 +85,11 @@ TEST_F(run, streams_and_processes_add_up)
 TEST_F(run, the_hosts_updates_and_the_gpus_adds_both_survive)
 {
 	for (int direct = 0; direct < 2; direct++) {
-		struct outcome o = shell("exec gpumap run --json %s adds.bpf.o -- ./target small 0 sh \"m='gpumap map -p '$$;"
-					 "\\$m lookup counts 0; \\$m update counts 0 1000 && \\$m update weight 0 10 &&"
-					 "\\$m update filter 5 '{\\\"sum\\\":100}' && ! \\$m update read_back 0 1 && ! \\$m delete by_block 0\" small 0",
-					 direct ? "--direct" : "");
+		struct outcome o = shell(
+			"exec gpumap run --json %s adds.bpf.o -- ./target small 0 sh \"m='gpumap map -p '$$;"
+			"\\$m lookup counts 0; \\$m update counts 0 1000 && \\$m update weight 0 10 &&"
+			"\\$m update filter 5 '{\\\"sum\\\":100}' && ! \\$m update read_back 0 1 && ! \\$m delete by_block 0\" small 0",
+			direct ? "--direct" : "");
 
 		ASSERT_STATUS(0, o);
 		EXPECT_HAS(o.err, "counts[0]: 15\n");
@@ -96,7 +101,8 @@ TEST_F(run, the_hosts_updates_and_the_gpus_adds_both_survive)
 
 TEST_F(run, a_reset_and_an_abrupt_exit_lose_nothing)
 {
-	struct outcome o = shell("gpumap run --json adds.bpf.o -- ./target step 0 reset step 0 _exit");
+	struct outcome o =
+		shell("gpumap run --json adds.bpf.o -- ./target step 0 reset step 0 _exit");
 
 	ASSERT_STATUS(0, o);
 	EXPECT_EQ(2 * THREADS, total(&o));
@@ -105,7 +111,8 @@ TEST_F(run, a_reset_and_an_abrupt_exit_lose_nothing)
 
 TEST_F(run, a_crash_leaves_what_was_published_and_says_so)
 {
-	struct outcome o = shell("ulimit -c 0; exec gpumap run --json adds.bpf.o -- ./target step 0 sh \"gpumap map -p $$ dump counts\" abort");
+	struct outcome o = shell(
+		"ulimit -c 0; exec gpumap run --json adds.bpf.o -- ./target step 0 sh \"gpumap map -p $$ dump counts\" abort");
 
 	ASSERT_STATUS(128 + SIGABRT, o);
 	EXPECT_EQ(THREADS, total(&o));

@@ -13,7 +13,8 @@ static struct function branchy(size_t length)
 	for (int i = 0; function.insns.count + 5 < length; i++) {
 		*vec_push(function.insns) = INSN(BPF_ALU64 | BPF_MOV, 3, 0, 0, 0);
 		*vec_push(function.insns) = INSN(BPF_JMP | BPF_JSET, 2, 0, 1, i);
-		*vec_push(function.insns) = INSN(BPF_STX | BPF_MEM | BPF_DW, 10, 3, -8 - 8 * (i % 64), 0);
+		*vec_push(function.insns) =
+			INSN(BPF_STX | BPF_MEM | BPF_DW, 10, 3, -8 - 8 * (i % 64), 0);
 		*vec_push(function.insns) = INSN(BPF_ALU64 | BPF_ADD, 3, 0, 0, 1);
 		*vec_push(function.insns) = INSN(BPF_JMP | BPF_JLT, 3, 0, -4, 2);
 	}

@@ -17,7 +17,8 @@ static const struct {
 	{ "gpumap check /", 125, "not a regular file" },
 	{ "gpumap check settings", 125, "no ELF file" },
 	{ "gpumap check bin/gpumap", 125, "built for another machine" },
-	{ "f=$(mktemp); head -c 2000 counter.bpf.o >$f; gpumap check $f; s=$?; rm $f; exit $s", 125, "BPF object" },
+	{ "f=$(mktemp); head -c 2000 counter.bpf.o >$f; gpumap check $f; s=$?; rm $f; exit $s", 125,
+	  "BPF object" },
 	{ "gpumap check --threads 0 counter.bpf.o", 125, "above 0" },
 	{ "gpumap check --threads 5G counter.bpf.o", 125, "the limit is" },
 	{ "gpumap check --ring-size 1X counter.bpf.o", 125, "such as" },
@@ -69,7 +70,8 @@ TEST(sizes_may_be_typed_in_any_usual_way)
 	static const char *const spellings[] = { "2048", "2K", "2k", "2KB", "2KiB", "2kib" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
-		struct outcome o = shell("gpumap exec --cpu --json --threads %s host_maps.bpf.o", spellings[i]);
+		struct outcome o = shell("gpumap exec --cpu --json --threads %s host_maps.bpf.o",
+					 spellings[i]);
 
 		EXPECT_EQ(2048, length_at(record(&o, "map", "per_thread"), "/entries/0/value"));
 	}
@@ -77,7 +79,8 @@ TEST(sizes_may_be_typed_in_any_usual_way)
 
 TEST(a_bad_probe_leaves_the_output_file_alone)
 {
-	struct outcome o = shell("f=$(mktemp); echo kept >$f; gpumap exec --cpu -o $f settings; cat $f; rm $f");
+	struct outcome o = shell(
+		"f=$(mktemp); echo kept >$f; gpumap exec --cpu -o $f settings; cat $f; rm $f");
 
 	EXPECT_STREQ("kept\n", o.out);
 }
@@ -90,7 +93,8 @@ TEST(the_targets_status_is_passed_on)
 
 TEST(signals_are_passed_to_the_target)
 {
-	struct outcome o = shell("gpumap run counter.bpf.o -- sh -c 'trap \"exit 9\" TERM; kill -TERM $PPID; for i in $(seq 200); do sleep 0.1; done'");
+	struct outcome o = shell(
+		"gpumap run counter.bpf.o -- sh -c 'trap \"exit 9\" TERM; kill -TERM $PPID; for i in $(seq 200); do sleep 0.1; done'");
 
 	ASSERT_STATUS(9, o);
 }
@@ -102,13 +106,15 @@ TEST(json_has_stdout_to_itself)
 	EXPECT_EQ(0, o.other_lines);
 	EXPECT_EQ(1, record_count(&o, "summary"));
 	EXPECT_HAS(o.err, "chatter");
-	EXPECT_STREQ("chatter\n", shell("gpumap run --json -o /dev/null counter.bpf.o -- echo chatter").out);
+	EXPECT_STREQ("chatter\n",
+		     shell("gpumap run --json -o /dev/null counter.bpf.o -- echo chatter").out);
 }
 
 TEST(a_copy_runs_from_a_folder_with_any_name)
 {
-	struct outcome o = shell("t=$(mktemp -d); d=\"$t/a b:c\"; mkdir \"$d\"; cp -r bin lib \"$d\";"
-				 "\"$d/bin/gpumap\" run counter.bpf.o -- grep -c 'a b:c/lib/gpumap/agent.so' /proc/self/maps; rm -r $t");
+	struct outcome o = shell(
+		"t=$(mktemp -d); d=\"$t/a b:c\"; mkdir \"$d\"; cp -r bin lib \"$d\";"
+		"\"$d/bin/gpumap\" run counter.bpf.o -- grep -c 'a b:c/lib/gpumap/agent.so' /proc/self/maps; rm -r $t");
 
 	EXPECT_GT(atoi(o.out), 0) TH_LOG("%s", o.err);
 }
@@ -118,8 +124,12 @@ TEST(check_says_where_maps_live)
 	struct outcome o = shell("gpumap check --json host_maps.bpf.o");
 
 	ASSERT_STATUS(0, o);
-	EXPECT_HAS(o.out, "\"name\":\"shared_counter\",\"map_type\":1513,\"sharing\":\"summed\",\"memory\":\"device\"");
-	EXPECT_HAS(o.out, "\"name\":\"per_thread\",\"map_type\":1512,\"sharing\":\"shared\",\"memory\":\"host\"");
+	EXPECT_HAS(
+		o.out,
+		"\"name\":\"shared_counter\",\"map_type\":1513,\"sharing\":\"summed\",\"memory\":\"device\"");
+	EXPECT_HAS(
+		o.out,
+		"\"name\":\"per_thread\",\"map_type\":1512,\"sharing\":\"shared\",\"memory\":\"host\"");
 }
 
 TEST(every_probe_assembles)
@@ -128,8 +138,10 @@ TEST(every_probe_assembles)
 
 	if (!ptxas_knows(87))
 		SKIP(return, "needs ptxas");
-	o = shell("for p in adds arguments bpftime counter events hash helpers host_maps language print ranges stopped; do "
-		  "gpumap ptx --unsafe --arch sm_87 $p.bpf.o | " PTXAS " -O1 -arch sm_87 /dev/stdin -o /dev/null || exit; done");
+	o = shell(
+		"for p in adds arguments bpftime counter events hash helpers host_maps language print ranges stopped; do "
+		"gpumap ptx --unsafe --arch sm_87 $p.bpf.o | " PTXAS
+		" -O1 -arch sm_87 /dev/stdin -o /dev/null || exit; done");
 	ASSERT_STATUS(0, o);
 }
 

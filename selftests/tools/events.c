@@ -49,7 +49,8 @@ static int64_t check(struct __test_metadata *_metadata, const struct outcome *o,
 			if (strcmp(text_at(event, "/map"), rings[r]) != 0)
 				continue;
 			thread = sender(event);
-			ASSERT_TRUE(thread >= 0 && thread < threads && !seen[thread]) TH_LOG("%s", text_of(event));
+			ASSERT_TRUE(thread >= 0 && thread < threads && !seen[thread])
+			TH_LOG("%s", text_of(event));
 			seen[thread] = true;
 			printed++;
 		}
@@ -75,16 +76,20 @@ TEST_F(events, none_is_lost_in_a_ring_that_fits_them)
 TEST_F(events, a_small_ring_wraps_and_overflows)
 {
 	int blocks = variant->on_gpu ? 16384 : 128;
-	struct outcome o = shell("%s --ring-size 4K --grid %d --block 250 events.bpf.o", EXEC, blocks);
+	struct outcome o =
+		shell("%s --ring-size 4K --grid %d --block 250 events.bpf.o", EXEC, blocks);
 
 	ASSERT_STATUS(0, o);
-	TH_LOG("%ld dropped, %zu delivered", check(_metadata, &o, blocks * 250L), record_count(&o, "event"));
+	TH_LOG("%ld dropped, %zu delivered", check(_metadata, &o, blocks * 250L),
+	       record_count(&o, "event"));
 }
 
 /* Nothing reads the pipe until the run has had time to fill it and the rings. */
 TEST_F(events, a_slow_reader_costs_events_and_no_more)
 {
-	struct outcome o = shell("%s --ring-size 64K --grid 400 --block 250 events.bpf.o | (dd bs=1 count=1 2>/dev/null; sleep 2; cat)", EXEC);
+	struct outcome o = shell(
+		"%s --ring-size 64K --grid 400 --block 250 events.bpf.o | (dd bs=1 count=1 2>/dev/null; sleep 2; cat)",
+		EXEC);
 
 	EXPECT_GT(check(_metadata, &o, 100000), 0);
 	EXPECT_HAS(o.err, "--ring-size");

@@ -20,8 +20,10 @@ TEST_F(empty_kernel, counter_counts_and_says_which_executor_ran)
 	EXPECT_EQ(0, o.other_lines);
 	EXPECT_EQ(330, map_value(&o, "calls", 0));
 	EXPECT_EQ(1, record_count(&o, "print"));
-	EXPECT_STREQ("vector_add: 5 blocks of 33 threads", text_at(record(&o, "print", NULL), "/text"));
-	EXPECT_STREQ(variant->on_gpu ? "gpu" : "cpu", text_at(record(&o, "summary", NULL), "/executor"));
+	EXPECT_STREQ("vector_add: 5 blocks of 33 threads",
+		     text_at(record(&o, "print", NULL), "/text"));
+	EXPECT_STREQ(variant->on_gpu ? "gpu" : "cpu",
+		     text_at(record(&o, "summary", NULL), "/executor"));
 	EXPECT_HAS(o.err, variant->on_gpu ? "on the GPU" : "not on a GPU");
 }
 
@@ -64,7 +66,8 @@ FIXTURE_TEARDOWN(vector_add)
 TEST_F(vector_add, output_is_unchanged_and_counts_are_exact)
 {
 	struct outcome bare = shell("./vector_add %d 3", variant->threads);
-	struct outcome o = shell("gpumap run --json counter.bpf.o -- ./vector_add %d 3", variant->threads);
+	struct outcome o =
+		shell("gpumap run --json counter.bpf.o -- ./vector_add %d 3", variant->threads);
 	json_object *own;
 
 	ASSERT_STATUS(0, bare);
@@ -74,16 +77,19 @@ TEST_F(vector_add, output_is_unchanged_and_counts_are_exact)
 	EXPECT_GT(map_value(&o, "total_ns", 0), 0);
 	EXPECT_EQ(3, record_count(&o, "print"));
 
-	o = shell("gpumap run --json --threads 2K host_maps.bpf.o -- ./vector_add %d 3", variant->threads);
+	o = shell("gpumap run --json --threads 2K host_maps.bpf.o -- ./vector_add %d 3",
+		  variant->threads);
 	ASSERT_STATUS(0, o);
 	EXPECT_HAS(o.err, bare.out);
 	for (int key = 0; key < 10; key++)
-		EXPECT_EQ(3 * with_digit(variant->threads, variant->block, key), map_value(&o, "shared_counter", key));
+		EXPECT_EQ(3 * with_digit(variant->threads, variant->block, key),
+			  map_value(&o, "shared_counter", key));
 	own = member(record(&o, "map", "per_thread"), "/entries/0/value");
 	ASSERT_EQ(variant->threads < 2048 ? variant->threads : 2048, length_of(own));
 	for (size_t thread = 0; thread < length_of(own); thread++)
 		ASSERT_EQ(3, number_at(own, "/%zu/calls", thread));
-	EXPECT_EQ(variant->threads < 2048 ? 0 : variant->threads, number_at(record(&o, "summary", NULL), "/threads/needed"));
+	EXPECT_EQ(variant->threads < 2048 ? 0 : variant->threads,
+		  number_at(record(&o, "summary", NULL), "/threads/needed"));
 }
 
 TEST(a_probe_that_matches_nothing_fails_with_the_nearest_name)

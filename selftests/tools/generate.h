@@ -33,10 +33,15 @@ static uint64_t next_random(uint64_t *state)
 /* Often at an edge. */
 static uint64_t random_word(uint64_t *state)
 {
-	static const uint64_t edges[] = { 0, 1, -1ULL, 2, 31, 32, 63, 64, 0x80, 0x8000, 1ULL << 31, -(1ULL << 31), INT32_MAX, UINT32_MAX, 1ULL << 32, 1ULL << 63, INT64_MAX };
+	static const uint64_t edges[] = { 0,	     1,		 -1ULL,	     2,
+					  31,	     32,	 63,	     64,
+					  0x80,	     0x8000,	 1ULL << 31, -(1ULL << 31),
+					  INT32_MAX, UINT32_MAX, 1ULL << 32, 1ULL << 63,
+					  INT64_MAX };
 	uint64_t word = next_random(state);
 
-	return word % 3 ? next_random(state) >> (word >> 8 & 1 ? word >> 58 : 0) : edges[(word >> 8) % ARRAY_SIZE(edges)];
+	return word % 3 ? next_random(state) >> (word >> 8 & 1 ? word >> 58 : 0) :
+			  edges[(word >> 8) % ARRAY_SIZE(edges)];
 }
 
 static unsigned int below(struct generator *g, unsigned int limit)
@@ -44,7 +49,8 @@ static unsigned int below(struct generator *g, unsigned int limit)
 	return next_random(&g->state) % limit;
 }
 
-#define PICK(g, ...) ((const int[]){ __VA_ARGS__ })[below(g, ARRAY_SIZE(((const int[]){ __VA_ARGS__ })))]
+#define PICK(g, ...) \
+	((const int[]){ __VA_ARGS__ })[below(g, ARRAY_SIZE(((const int[]){ __VA_ARGS__ })))]
 
 static int any_number(struct generator *g)
 {
@@ -68,7 +74,8 @@ static size_t put_operation(struct generator *g, int code, int off)
 
 static void put_alu(struct generator *g)
 {
-	int op = PICK(g, BPF_ADD, BPF_SUB, BPF_MUL, BPF_DIV, BPF_OR, BPF_AND, BPF_LSH, BPF_RSH, BPF_MOD, BPF_XOR, BPF_MOV, BPF_ARSH);
+	int op = PICK(g, BPF_ADD, BPF_SUB, BPF_MUL, BPF_DIV, BPF_OR, BPF_AND, BPF_LSH, BPF_RSH,
+		      BPF_MOD, BPF_XOR, BPF_MOV, BPF_ARSH);
 	int class = PICK(g, BPF_ALU, BPF_ALU64), source = PICK(g, BPF_K, BPF_X, BPF_X), off = 0;
 
 	if (op == BPF_DIV || op == BPF_MOD)
@@ -80,11 +87,15 @@ static void put_alu(struct generator *g)
 
 static void put_unary(struct generator *g)
 {
-	int code = PICK(g, BPF_ALU | BPF_NEG, BPF_ALU64 | BPF_NEG, BPF_ALU | BPF_END | BPF_TO_LE, BPF_ALU | BPF_END | BPF_TO_BE, BPF_ALU64 | BPF_END, OP_LOAD_IMM64);
+	int code = PICK(g, BPF_ALU | BPF_NEG, BPF_ALU64 | BPF_NEG, BPF_ALU | BPF_END | BPF_TO_LE,
+			BPF_ALU | BPF_END | BPF_TO_BE, BPF_ALU64 | BPF_END, OP_LOAD_IMM64);
 	int dst = any_number(g), bits = PICK(g, 16, 32, 64);
 	uint64_t word = random_word(&g->state);
 
-	put(g, code, dst, 0, 0, code == OP_LOAD_IMM64 ? (int32_t)word : BPF_OP(code) == BPF_END ? bits : 0);
+	put(g, code, dst, 0, 0,
+	    code == OP_LOAD_IMM64   ? (int32_t)word :
+	    BPF_OP(code) == BPF_END ? bits :
+				      0);
 	if (code == OP_LOAD_IMM64)
 		put(g, 0, 0, 0, 0, word >> 32);
 }
@@ -102,7 +113,11 @@ static int put_address(struct generator *g, int size, bool aligned, int *off)
 	if (base == 6 && !below(g, 12))
 		mask = 127;
 	*off += below(g, 25) & (aligned ? -size : -1);
-	put(g, BPF_ALU64 | BPF_MOV | BPF_X, 9, any_number(g), 0, 0);
+	/* What may be outside comes from memory, for the checker refuses what certainly is. */
+	if (mask == 127)
+		put(g, BPF_LDX | BPF_MEM | BPF_B, 9, 6, below(g, MEMORY_SIZE), 0);
+	else
+		put(g, BPF_ALU64 | BPF_MOV | BPF_X, 9, any_number(g), 0, 0);
 	put(g, BPF_ALU64 | BPF_AND, 9, 0, 0, mask);
 	put(g, BPF_ALU64 | BPF_ADD | BPF_X, 9, base, 0, 0);
 	if (below(g, 2)) {
@@ -115,10 +130,12 @@ static int put_address(struct generator *g, int size, bool aligned, int *off)
 static void put_memory(struct generator *g)
 {
 	static const int codes[] = { [1] = BPF_B, [2] = BPF_H, [4] = BPF_W, [8] = BPF_DW };
-	int kind = PICK(g, BPF_LDX | BPF_MEM, BPF_LDX | BPF_MEMSX, BPF_ST | BPF_MEM, BPF_STX | BPF_MEM, BPF_STX | BPF_ATOMIC);
+	int kind = PICK(g, BPF_LDX | BPF_MEM, BPF_LDX | BPF_MEMSX, BPF_ST | BPF_MEM,
+			BPF_STX | BPF_MEM, BPF_STX | BPF_ATOMIC);
 	bool atomic = kind == (BPF_STX | BPF_ATOMIC);
 	int size = atomic ? PICK(g, 4, 8) : PICK(g, 1, 2, 4, kind == (BPF_LDX | BPF_MEMSX) ? 4 : 8);
-	int op = PICK(g, BPF_ADD, BPF_OR, BPF_AND, BPF_XOR, BPF_XCHG, BPF_CMPXCHG), reg = any_number(g), off;
+	int op = PICK(g, BPF_ADD, BPF_OR, BPF_AND, BPF_XOR, BPF_XCHG, BPF_CMPXCHG),
+	    reg = any_number(g), off;
 	int base = put_address(g, size, atomic || below(g, 6), &off);
 
 	if (BPF_CLASS(kind) == BPF_LDX)
@@ -141,8 +158,10 @@ static void put_end(struct generator *g)
 	for (size_t i = 1; i < ARRAY_SIZE(number_regs) + STACK_SIZE / 8; i++) {
 		put(g, BPF_ALU64 | BPF_MUL, 0, 0, 0, 1000003);
 		if (i >= ARRAY_SIZE(number_regs))
-			put(g, BPF_LDX | BPF_MEM | BPF_DW, 1, 10, -16 - 8 * (i - ARRAY_SIZE(number_regs)), 0);
-		put(g, BPF_ALU64 | BPF_ADD | BPF_X, 0, i < ARRAY_SIZE(number_regs) ? number_regs[i] : 1, 0, 0);
+			put(g, BPF_LDX | BPF_MEM | BPF_DW, 1, 10,
+			    -16 - 8 * (i - ARRAY_SIZE(number_regs)), 0);
+		put(g, BPF_ALU64 | BPF_ADD | BPF_X, 0,
+		    i < ARRAY_SIZE(number_regs) ? number_regs[i] : 1, 0, 0);
 	}
 	put(g, OP_EXIT, 0, 0, 0, 0);
 }
@@ -153,7 +172,8 @@ static void put_block(struct generator *g, int statements);
 
 static void put_branch(struct generator *g, int statements)
 {
-	int op = PICK(g, BPF_JEQ, BPF_JGT, BPF_JGE, BPF_JSET, BPF_JNE, BPF_JSGT, BPF_JSGE, BPF_JLT, BPF_JLE, BPF_JSLT, BPF_JSLE);
+	int op = PICK(g, BPF_JEQ, BPF_JGT, BPF_JGE, BPF_JSET, BPF_JNE, BPF_JSGT, BPF_JSGE, BPF_JLT,
+		      BPF_JLE, BPF_JSLT, BPF_JSLE);
 	int class = PICK(g, BPF_JMP, BPF_JMP32);
 	size_t jump = put_operation(g, op | class | PICK(g, BPF_K, BPF_X), 0);
 

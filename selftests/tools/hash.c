@@ -24,7 +24,8 @@ TEST(phases_on_the_gpu_match_a_model)
 
 	NEED_CUDA_PROGRAM("target");
 	NEED_GPU();
-	o = shell("gpumap run --json hash.bpf.o -- ./target step %d step %d step %d step %d", INSERT, ADD, DELETE, ADD);
+	o = shell("gpumap run --json hash.bpf.o -- ./target step %d step %d step %d step %d",
+		  INSERT, ADD, DELETE, ADD);
 	ASSERT_STATUS(0, o);
 	for (int thread = 0; thread < THREADS; thread++)
 		sums[thread % PHASED_KEYS] += 2 * thread;
@@ -51,13 +52,19 @@ TEST(churn_on_the_gpu_loses_nothing_and_wears_nothing_out)
 
 	NEED_CUDA_PROGRAM("target");
 	NEED_GPU();
-	o = shell("gpumap run --json hash.bpf.o -- ./target streams %d streams %d streams %d step %d", CHURN, WEAR, WEAR, FILL);
+	o = shell(
+		"gpumap run --json hash.bpf.o -- ./target streams %d streams %d streams %d step %d",
+		CHURN, WEAR, WEAR, FILL);
 	ASSERT_STATUS(0, o);
-	EXPECT_EQ(length_at(record(&o, "map", "churned"), "/entries"), results(&o, CHURN, 0) - results(&o, CHURN_DELETE, 0));
+	EXPECT_EQ(length_at(record(&o, "map", "churned"), "/entries"),
+		  results(&o, CHURN, 0) - results(&o, CHURN_DELETE, 0));
 	EXPECT_GT(results(&o, CHURN_DELETE, 0), 4 * CHURN_KEYS);
-	EXPECT_EQ(4 * THREADS, results(&o, CHURN, 0) + results(&o, CHURN, EEXIST) + results(&o, CHURN_DELETE, 0) + results(&o, CHURN_DELETE, ENOENT));
+	EXPECT_EQ(4 * THREADS, results(&o, CHURN, 0) + results(&o, CHURN, EEXIST) +
+				       results(&o, CHURN_DELETE, 0) +
+				       results(&o, CHURN_DELETE, ENOENT));
 
-	TH_LOG("%ld deletes under churn; %ld keys passed through %d entries", results(&o, CHURN_DELETE, 0), results(&o, WEAR, 0), WORN_ENTRIES);
+	TH_LOG("%ld deletes under churn; %ld keys passed through %d entries",
+	       results(&o, CHURN_DELETE, 0), results(&o, WEAR, 0), WORN_ENTRIES);
 	EXPECT_GT(results(&o, WEAR, 0), 4 * WORN_ENTRIES);
 	EXPECT_EQ(0, results(&o, WEAR, ENOENT));
 	EXPECT_EQ(WORN_ENTRIES, results(&o, FILL, 0));
@@ -87,10 +94,12 @@ static void *work(void *arg)
 		struct hash_key key = { words[0], words };
 
 		if (rand_r(&w->seed) % 3) {
-			w->mistakes += !!hash_change(w->hash, key, &value, w->model[i] ? GPUMAP_EXIST : GPUMAP_NOEXIST);
+			w->mistakes += !!hash_change(w->hash, key, &value,
+						     w->model[i] ? GPUMAP_EXIST : GPUMAP_NOEXIST);
 			w->model[i] = value;
 		} else {
-			w->mistakes += hash_change(w->hash, key, NULL, 0) != (w->model[i] ? 0 : -ENOENT);
+			w->mistakes +=
+				hash_change(w->hash, key, NULL, 0) != (w->model[i] ? 0 : -ENOENT);
 			w->model[i] = 0;
 		}
 		found = hash_lookup(w->hash, key);

@@ -28,31 +28,37 @@ TEST_F_TIMEOUT(probe, c_means_the_same_however_it_was_built, 90)
 		struct outcome o = shell("%s %s", EXEC, objects.gl_pathv[i]);
 
 		ASSERT_STATUS(0, o);
-		for (size_t key = 0; key < ARRAY_SIZE(wanted); key++)
-			EXPECT_EQ(wanted[key], map_value(&o, "results", key)) TH_LOG("%s, %zu", objects.gl_pathv[i], key);
+		for (size_t key = 0; key < ARRAY_SIZE(wanted); key++) {
+			EXPECT_EQ(wanted[key], map_value(&o, "results", key))
+			TH_LOG("%s, %zu", objects.gl_pathv[i], key);
+		}
 		EXPECT_EQ(15, number_at(record(&o, "map", ".data"), "/entries/0/value/seeded"));
 	}
 }
 
 TEST_F(probe, globals_are_set_and_shown_by_their_types)
 {
-	struct outcome o = shell("%s --set limit=0x4 --set seeded=010 --set 'shown={\"low\":5,\"real\":1.5,\"pointer\":\"0xab\"}' language.bpf.o", EXEC);
+	struct outcome o = shell(
+		"%s --set limit=0x4 --set seeded=010 --set 'shown={\"low\":5,\"real\":1.5,\"pointer\":\"0xab\"}' language.bpf.o",
+		EXEC);
 
 	ASSERT_STATUS(0, o);
 	EXPECT_EQ(9, map_value(&o, "results", 1));
 	EXPECT_EQ(11, map_value(&o, "results", 5));
 	EXPECT_EQ(30, number_at(record(&o, "map", ".data"), "/entries/0/value/seeded"));
-	EXPECT_STREQ("{\"colour\":\"BLUE\",\"flag\":true,\"negative\":-2,\"low\":5,\"high\":300,"
-		     "\"name\":\"a\\\"\\\\xff\",\"bytes\":[0,200],\"real\":1.5,\"pointer\":\"0xab\","
-		     "\"whole\":131073,\"halves\":[1,2],\"kernel\":\"gpumap_exec\"}",
-		     text_at(record(&o, "map", ".bss"), "/entries/0/value/shown"));
+	EXPECT_STREQ(
+		"{\"colour\":\"BLUE\",\"flag\":true,\"negative\":-2,\"low\":5,\"high\":300,"
+		"\"name\":\"a\\\"\\\\xff\",\"bytes\":[0,200],\"real\":1.5,\"pointer\":\"0xab\","
+		"\"whole\":131073,\"halves\":[1,2],\"kernel\":\"gpumap_exec\"}",
+		text_at(record(&o, "map", ".bss"), "/entries/0/value/shown"));
 }
 
 TEST_F(probe, each_thread_learns_its_place)
 {
 	static const int grid[] = { 3, 2, 2 }, block[] = { 5, 4, 2 }, count = 12 * 40;
 	int64_t start = monotonic_ns();
-	struct outcome o = shell("echo $$ >&2; exec %s --grid 3,2,2 --block 5x4x2 helpers.bpf.o", EXEC);
+	struct outcome o =
+		shell("echo $$ >&2; exec %s --grid 3,2,2 --block 5x4x2 helpers.bpf.o", EXEC);
 	json_object *all = member(record(&o, "map", "threads"), "/entries/0/value");
 	int64_t end = monotonic_ns(), odd = 0, repeats = 0;
 
@@ -64,7 +70,8 @@ TEST_F(probe, each_thread_learns_its_place)
 		int rank = 0, number = 0;
 
 		for (int axis = 2; axis >= 0; axis--) {
-			ASSERT_EQ(position[axis] % block[axis], number_at(seen, "/thread/%d", axis));
+			ASSERT_EQ(position[axis] % block[axis],
+				  number_at(seen, "/thread/%d", axis));
 			ASSERT_EQ(position[axis] / block[axis], number_at(seen, "/block/%d", axis));
 			ASSERT_EQ(block[axis], number_at(seen, "/block_dim/%d", axis));
 			ASSERT_EQ(grid[axis], number_at(seen, "/grid_dim/%d", axis));
@@ -96,8 +103,12 @@ TEST_F(probe, each_thread_learns_its_place)
 TEST_F(probe, formats_are_interpreted_and_text_stays_text)
 {
 	static const char *const wanted[] = {
-		"-1 4294967295 ffffffffffffffff", "[   42|ab  |0ff]", "st\033ack\\xfe and (not a string)",
-		"%n %f 100% %*d %", "1 2 ack\\xfe 4 x 6", "as it is: %s \"quoted\"",
+		"-1 4294967295 ffffffffffffffff",
+		"[   42|ab  |0ff]",
+		"st\033ack\\xfe and (not a string)",
+		"%n %f 100% %*d %",
+		"1 2 ack\\xfe 4 x 6",
+		"as it is: %s \"quoted\"",
 	};
 	struct outcome o = shell("%s print.bpf.o", EXEC);
 
@@ -133,7 +144,8 @@ TEST_F(probe, one_written_for_bpftime_runs_unchanged)
 
 TEST(a_kernels_arguments_arrive)
 {
-	static const int64_t wanted[] = { -3, 1234, 0x3fc00000, 8LL << 32 | 7, 9, -(1LL << 40), 0, 0x6e656573 };
+	static const int64_t wanted[] = { -3, 1234,	    0x3fc00000, 8LL << 32 | 7,
+					  9,  -(1LL << 40), 0,		0x6e656573 };
 	struct outcome o;
 
 	NEED_CUDA_PROGRAM("target");

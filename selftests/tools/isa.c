@@ -25,9 +25,11 @@ static int read_vectors(const char *folder, struct vectors *vectors)
 	if (!file)
 		return fail("%s/vectors.tsv: %m", folder);
 	while (getline(&line, &size, file) > 0) {
-		char *rest = line, *name = strsep(&rest, "\t"), *program = strsep(&rest, "\t"), *memory = strsep(&rest, "\t");
+		char *rest = line, *name = strsep(&rest, "\t"), *program = strsep(&rest, "\t"),
+		     *memory = strsep(&rest, "\t");
 
-		if (!rest || function_parse(vec_push(vectors->functions), program, strcmp(memory, "-") ? memory : ""))
+		if (!rest || function_parse(vec_push(vectors->functions), program,
+					    strcmp(memory, "-") ? memory : ""))
 			return fail("the line of %s is damaged", name);
 		*vec_push(vectors->names) = strdup(name);
 		*vec_push(vectors->results) = strtoull(rest, NULL, 16);
@@ -49,7 +51,8 @@ TEST_F_TIMEOUT(isa, every_vector_gives_its_result, 120)
 	batch_init(&batch, vectors.functions.at, vectors.functions.count, 1);
 	ASSERT_EQ(0, batch_run(&batch, variant->on_gpu)) TH_LOG("%s", failure());
 	for (size_t i = 0; i < batch.count; i++) {
-		EXPECT_EQ(vectors.results.at[i], *batch_result(&batch, i, 0)) TH_LOG("in %s", vectors.names.at[i]);
+		EXPECT_EQ(vectors.results.at[i], *batch_result(&batch, i, 0))
+		TH_LOG("in %s", vectors.names.at[i]);
 		EXPECT_EQ(0, batch.stops[i]) TH_LOG("in %s", vectors.names.at[i]);
 	}
 	TH_LOG("%zu vectors", batch.count);

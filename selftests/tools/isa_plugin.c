@@ -23,10 +23,12 @@ int main(int argc, char **argv)
 		else
 			memory = argv[i];
 	}
-	if (function_parse(&function, getdelim(&program, &size, 0, stdin) < 0 ? "" : program, memory))
+	if (function_parse(&function, getdelim(&program, &size, 0, stdin) < 0 ? "" : program,
+			   memory))
 		goto failed;
 	batch_init(&batch, &function, 1, 1);
-	if (batch_run(&batch, on_gpu) || (batch.stops[0] && fail("a check at run time stopped the program")))
+	if (batch_run(&batch, on_gpu) ||
+	    (batch.stops[0] && fail("a check at run time stopped the program")))
 		goto failed;
 	printf("%" PRIx64 "\n", *batch_result(&batch, 0, 0));
 	return 0;

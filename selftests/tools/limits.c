@@ -34,7 +34,8 @@ TEST(calls_that_multiply_are_refused)
 
 	for (int depth = 0; depth < 7; depth++) {
 		for (int call = 0; depth < 6 && call < 100; call++)
-			*vec_push(function.insns) = INSN(OP_CALL, 0, BPF_PSEUDO_CALL, 0, 100 - call);
+			*vec_push(function.insns) =
+				INSN(OP_CALL, 0, BPF_PSEUDO_CALL, 0, 100 - call);
 		*vec_push(function.insns) = INSN(OP_EXIT, 0, 0, 0, 0);
 	}
 	ASSERT_EQ(-1, build(&function));

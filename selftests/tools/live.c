@@ -18,7 +18,12 @@ FIXTURE_SETUP(live)
 	char *line;
 
 	ASSERT_EQ(0, pipe(ready));
-	ASSERT_GT(asprintf(&line, "exec gpumap run adds.bpf.o -- sh -c 'echo $PPID >/dev/fd/%d; cat' 2>/dev/null", ready[1]), 0);
+	ASSERT_GT(
+		asprintf(
+			&line,
+			"exec gpumap run adds.bpf.o -- sh -c 'echo $PPID >/dev/fd/%d; cat' 2>/dev/null",
+			ready[1]),
+		0);
 	self->target = popen(line, "we");
 	free(line);
 	close(ready[1]);
@@ -46,7 +51,8 @@ TEST_F(live, the_command_lists_reads_and_writes)
 	EXPECT_HAS(MAP("lookup counts 3").out, "16");
 	o = MAP("--json dump");
 	EXPECT_EQ(16, map_value(&o, "counts", 3));
-	EXPECT_STREQ("[{\"key\":5,\"value\":{\"count\":1,\"sum\":7}}]", text_at(record(&o, "map", "filter"), "/entries"));
+	EXPECT_STREQ("[{\"key\":5,\"value\":{\"count\":1,\"sum\":7}}]",
+		     text_at(record(&o, "map", "filter"), "/entries"));
 	EXPECT_EQ(0, MAP("delete filter 5").status);
 	EXPECT_HAS(MAP("lookup filter 5").err, "no such key");
 }

@@ -21,9 +21,13 @@ TEST_F(maps, what_is_out_of_range_fails_and_touches_nothing)
 	EXPECT_EQ(-EINVAL, number_at(got, "/bad_flags"));
 	EXPECT_EQ(-EINVAL, number_at(got, "/deleted"));
 
-	EXPECT_STREQ("[{\"key\":0,\"value\":0},{\"key\":1,\"value\":0},{\"key\":2,\"value\":0}]", text_at(record(&o, "map", "shared"), "/entries"));
-	EXPECT_STREQ("[{\"key\":0,\"value\":[9,9,9,9,9]},{\"key\":1,\"value\":[0,0,0,0,0]},{\"key\":2,\"value\":[0,0,0,0,0]}]", text_at(record(&o, "map", "own"), "/entries"));
-	EXPECT_STREQ("{\"misses\":6,\"needed\":8}", text_at(record(&o, "summary", NULL), "/threads"));
+	EXPECT_STREQ("[{\"key\":0,\"value\":0},{\"key\":1,\"value\":0},{\"key\":2,\"value\":0}]",
+		     text_at(record(&o, "map", "shared"), "/entries"));
+	EXPECT_STREQ(
+		"[{\"key\":0,\"value\":[9,9,9,9,9]},{\"key\":1,\"value\":[0,0,0,0,0]},{\"key\":2,\"value\":[0,0,0,0,0]}]",
+		text_at(record(&o, "map", "own"), "/entries"));
+	EXPECT_STREQ("{\"misses\":6,\"needed\":8}",
+		     text_at(record(&o, "summary", NULL), "/threads"));
 	EXPECT_HAS(o.err, "--threads 8 would have been enough");
 }
 
@@ -32,8 +36,10 @@ TEST_F(maps, a_hash_has_linuxs_flags_and_errors)
 	struct outcome o = shell("%s ranges.bpf.o", EXEC);
 
 	ASSERT_STATUS(0, o);
-	EXPECT_STREQ("[-2,0,-17,0,-7,0,0,-2,-22]", text_at(record(&o, "map", ".bss"), "/entries/0/value/got/hash"));
-	EXPECT_STREQ("[{\"key\":1099511627776,\"value\":11}]", text_at(record(&o, "map", "hash"), "/entries"));
+	EXPECT_STREQ("[-2,0,-17,0,-7,0,0,-2,-22]",
+		     text_at(record(&o, "map", ".bss"), "/entries/0/value/got/hash"));
+	EXPECT_STREQ("[{\"key\":1099511627776,\"value\":11}]",
+		     text_at(record(&o, "map", "hash"), "/entries"));
 }
 
 TEST_HARNESS_MAIN

@@ -37,7 +37,9 @@ static void compare(uint64_t first_seed, struct tally *tally)
 	if (batch_run(&cpu, false) || batch_run(&gpu, true))
 		return warn("seeds from %lu: %s", first_seed, failure());
 	for (size_t i = 0; i < BATCH; i++) {
-		if (memcmp(batch_result(&cpu, i, 0), batch_result(&gpu, i, 0), batch_size(&cpu) / BATCH) != 0 || cpu.stops[i] != gpu.stops[i])
+		if (memcmp(batch_result(&cpu, i, 0), batch_result(&gpu, i, 0),
+			   batch_size(&cpu) / BATCH) != 0 ||
+		    cpu.stops[i] != gpu.stops[i])
 			warn("seed %lu differs", first_seed + i);
 		else
 			tally->agreed++;
@@ -46,13 +48,19 @@ static void compare(uint64_t first_seed, struct tally *tally)
 }
 
 FIXTURE(translator){};
-FIXTURE_SETUP(translator){}
-FIXTURE_TEARDOWN(translator){}
+FIXTURE_SETUP(translator)
+{
+}
+FIXTURE_TEARDOWN(translator)
+{
+}
 
 /* In several processes, for nearly all of the time is the JIT's. */
 TEST_F_TIMEOUT(translator, agrees_with_the_cpu_executor, 550)
 {
-	struct tally *tallies = mmap(NULL, MAX_WORKERS * sizeof(*tallies), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), all = { 0 };
+	struct tally *tallies = mmap(NULL, MAX_WORKERS * sizeof(*tallies), PROT_READ | PROT_WRITE,
+				     MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+		     all = { 0 };
 	long workers = sysconf(_SC_NPROCESSORS_ONLN);
 
 	NEED_GPU();
@@ -69,7 +77,8 @@ TEST_F_TIMEOUT(translator, agrees_with_the_cpu_executor, 550)
 	while (wait(NULL) > 0)
 		;
 	for (long i = 0; i < workers; i++)
-		all = (struct tally){ all.agreed + tallies[i].agreed, all.stopped + tallies[i].stopped };
+		all = (struct tally){ all.agreed + tallies[i].agreed,
+				      all.stopped + tallies[i].stopped };
 	TH_LOG("%lu agree; %lu have threads that are stopped", all.agreed, all.stopped);
 	EXPECT_EQ(PROGRAMS, all.agreed);
 }
@@ -79,15 +88,17 @@ TEST(programs_are_accepted_and_depend_on_their_input)
 {
 	size_t stopped = 0, varied = 0, count = 0;
 
-	for (uint64_t seed = 0; seed < 1000; seed += BATCH) {
+	for (uint64_t seed = 0; seed < PROGRAMS; seed += BATCH) {
 		struct function functions[BATCH];
 		struct batch batch;
 
 		make_batch(&batch, functions, seed);
-		ASSERT_EQ(0, batch_run(&batch, false)) TH_LOG("seeds from %lu: %s", seed, failure());
+		ASSERT_EQ(0, batch_run(&batch, false))
+		TH_LOG("seeds from %lu: %s", seed, failure());
 		for (size_t i = 0; i < BATCH; i++, count++) {
 			stopped += !!batch.stops[i];
-			varied += *batch_result(&batch, i, 0) != *batch_result(&batch, i, 1) && !batch.stops[i];
+			varied += *batch_result(&batch, i, 0) != *batch_result(&batch, i, 1) &&
+				  !batch.stops[i];
 		}
 	}
 	EXPECT_GT(stopped, count / 50);

@@ -28,7 +28,8 @@ static size_t read_marks(const char *file, const char *kind, struct mark *marks)
 			continue;
 		words += strlen(kind);
 		snprintf(marks[count].place, sizeof(marks->place), "%s:%d", file, number);
-		snprintf(marks[count].words, sizeof(marks->words), "%.*s", (int)(strstr(words, " */") - words), words);
+		snprintf(marks[count].words, sizeof(marks->words), "%.*s",
+			 (int)(strstr(words, " */") - words), words);
 		marks[count++].which = which;
 	}
 	if (source)
@@ -43,7 +44,8 @@ TEST(each_refusal_names_its_line_and_the_target_never_starts)
 
 	ASSERT_GE(count, 30);
 	for (size_t i = 0; i < count; i++) {
-		struct outcome o = shell("gpumap run refused-%d.bpf.o -- echo started", marks[i].which);
+		struct outcome o =
+			shell("gpumap run refused-%d.bpf.o -- echo started", marks[i].which);
 
 		EXPECT_EQ(125, o.status);
 		EXPECT_STREQ("", o.out);
@@ -66,7 +68,8 @@ static void expect_stops(struct __test_metadata *_metadata, const struct outcome
 		EXPECT_EQ(calls, number_at(stops, "/%zu/count", i));
 	}
 	for (int key = 0; key < 4; key++)
-		EXPECT_STREQ("[0,0]", text_at(record(o, "map", "array"), "/entries/%d/value/word", key));
+		EXPECT_STREQ("[0,0]",
+			     text_at(record(o, "map", "array"), "/entries/%d/value/word", key));
 	EXPECT_EQ(NULL, strstr(text_of(record(o, "map", "own")), "1"));
 	EXPECT_EQ(0, record_count(o, "event"));
 }
@@ -91,7 +94,9 @@ TEST(the_target_is_intact_and_the_sanitizer_finds_nothing)
 		SKIP(return, "needs compute-sanitizer");
 	bare = shell("./target small 1");
 	ASSERT_STATUS(0, bare);
-	o = shell(SANITIZER "gpumap run --json stopped.bpf.o -- compute-sanitizer --error-exitcode 1 ./target small 1");
+	o = shell(
+		SANITIZER
+		"gpumap run --json stopped.bpf.o -- compute-sanitizer --error-exitcode 1 ./target small 1");
 	ASSERT_STATUS(0, o);
 	EXPECT_HAS(o.err, bare.out);
 	EXPECT_HAS(o.err, "ERROR SUMMARY: 0 errors");

@@ -42,10 +42,12 @@ size_t batch_size(const struct batch *batch)
 
 uint64_t *batch_result(const struct batch *batch, size_t function, uint32_t thread)
 {
-	return (uint64_t *)(batch->values + (function * batch->threads + thread) * value_size(batch));
+	return (uint64_t *)(batch->values +
+			    (function * batch->threads + thread) * value_size(batch));
 }
 
-void batch_init(struct batch *batch, const struct function *functions, size_t count, uint32_t threads)
+void batch_init(struct batch *batch, const struct function *functions, size_t count,
+		uint32_t threads)
 {
 	*batch = (struct batch){ .functions = functions, .count = count, .threads = threads };
 	for (size_t i = 0; i < count; i++)
@@ -55,7 +57,8 @@ void batch_init(struct batch *batch, const struct function *functions, size_t co
 	batch->stops = xcalloc(count, sizeof(*batch->stops));
 	for (size_t i = 0; i < count; i++)
 		for (uint32_t thread = 0; functions[i].memory.count && thread < threads; thread++)
-			memcpy(batch_result(batch, i, thread) + 1, functions[i].memory.at, functions[i].memory.count);
+			memcpy(batch_result(batch, i, thread) + 1, functions[i].memory.at,
+			       functions[i].memory.count);
 }
 
 void batch_free(struct batch *batch)
@@ -132,15 +135,21 @@ static int run(struct batch *batch, struct session *session)
 		/* Weighted, so that it matters where and why. */
 		for (size_t pc = 0; pc < prog->insns.count; pc++)
 			for (int why = 0; why < GPUMAP_STOP_KINDS; why++)
-				batch->stops[key] += session->totals.stops[prog->first_stop + pc][why] * (1 + 2 * pc + why);
+				batch->stops[key] +=
+					session->totals.stops[prog->first_stop + pc][why] *
+					(1 + 2 * pc + why);
 	}
 	return 0;
 }
 
 int batch_run(struct batch *batch, bool on_gpu)
 {
-	struct options options = { .cpu = !on_gpu, .grid = { 1, 1, 1 }, .block = { batch->threads, 1, 1 } };
+	struct options options = { .cpu = !on_gpu,
+				   .grid = { 1, 1, 1 },
+				   .block = { batch->threads, 1, 1 } };
 	struct session session = { .options = &options, .out = stdout };
 
-	return session_close(&session, batch_build(batch, &session.obj) || session_start(&session) ? -1 : run(batch, &session));
+	return session_close(&session, batch_build(batch, &session.obj) || session_start(&session) ?
+					       -1 :
+					       run(batch, &session));
 }

@@ -7,6 +7,7 @@
 #define SELFTESTS_SYNTHETIC_H
 
 #undef ARRAY_SIZE
+#undef __printf
 #include "tools/cli/execute.h"
 
 struct function {
@@ -24,13 +25,18 @@ struct batch {
 	uint64_t *stops; /* for each function */
 };
 
-#define INSN(code_, dst, src, off_, imm_) \
-	((struct bpf_insn){ .code = (code_), .dst_reg = (dst), .src_reg = (src), .off = (off_), .imm = (imm_) })
+#define INSN(code_, dst, src, off_, imm_)     \
+	((struct bpf_insn){ .code = (code_),  \
+			    .dst_reg = (dst), \
+			    .src_reg = (src), \
+			    .off = (off_),    \
+			    .imm = (imm_) })
 
 /* From hexadecimal bytes, with or without spaces. These return 0, or -1 after fail(). */
 int function_parse(struct function *function, const char *program, const char *memory);
 
-void batch_init(struct batch *batch, const struct function *functions, size_t count, uint32_t threads);
+void batch_init(struct batch *batch, const struct function *functions, size_t count,
+		uint32_t threads);
 void batch_free(struct batch *batch);
 uint64_t *batch_result(const struct batch *batch, size_t function, uint32_t thread);
 size_t batch_size(const struct batch *batch);

@@ -35,7 +35,8 @@ struct triple {
 	int a, b, c;
 };
 
-__global__ void shapes(char small, short medium, float real, triple three, long large, unsigned int *out)
+__global__ void shapes(char small, short medium, float real, triple three, long large,
+		       unsigned int *out)
 {
 	*out += small + medium + (int)real + three.c + large;
 }
@@ -75,7 +76,8 @@ int main(int argc, char **argv)
 		} else if (verb == "streams") {
 			for (int s = 0; s < 4; s++) {
 				check(cudaStreamCreate(&stream));
-				step<<<THREADS / 256, 256, 0, stream>>>(atoi(argv[i + 1]), out + s * THREADS);
+				step<<<THREADS / 256, 256, 0, stream>>>(atoi(argv[i + 1]),
+									out + s * THREADS);
 			}
 			i++;
 		} else if (verb == "shapes") {

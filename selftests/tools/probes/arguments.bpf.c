@@ -5,7 +5,8 @@
 ARRAY(seen, 9, __s64);
 
 SEC("kprobe/shapes")
-int GPU_PROBE(arguments, signed char small, short medium, __u32 real, __u64 ab, int c, long large, const unsigned int *out)
+int GPU_PROBE(arguments, signed char small, short medium, __u32 real, __u64 ab, int c, long large,
+	      const unsigned int *out)
 {
 	__u32 word = 0;
 

@@ -5,12 +5,12 @@
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
 
-#define MAP(name, number)                   \
-	struct {                            \
-		__uint(type, number);       \
-		__uint(max_entries, 4);     \
-		__type(key, __u32);         \
-		__type(value, __u64);       \
+#define MAP(name, number)               \
+	struct {                        \
+		__uint(type, number);   \
+		__uint(max_entries, 4); \
+		__type(key, __u32);     \
+		__type(value, __u64);   \
 	} name SEC(".maps")
 
 MAP(hash, 1501);

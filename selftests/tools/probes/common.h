@@ -9,7 +9,8 @@
 		__type(value, value_type);                 \
 	} name SEC(".maps")
 
-#define ARRAY(name, entries, value_type) MAP(name, BPF_MAP_TYPE_GPU_ARRAY_HOST_MAP, entries, __u32, value_type)
+#define ARRAY(name, entries, value_type) \
+	MAP(name, BPF_MAP_TYPE_GPU_ARRAY_HOST_MAP, entries, __u32, value_type)
 
 #define RING(name, bytes)                           \
 	struct {                                    \

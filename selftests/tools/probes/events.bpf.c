@@ -34,9 +34,11 @@ int send(struct gpu_ctx *ctx)
 
 	fill(&event);
 	add(&failed, 0, bpf_ringbuf_output(&output, &event, sizeof(event), 0) == -11);
-	add(&failed, 2, bpf_perf_event_output(ctx, &threads, BPF_F_CURRENT_CPU, &event, sizeof(event)) == -28);
+	add(&failed, 2,
+	    bpf_perf_event_output(ctx, &threads, BPF_F_CURRENT_CPU, &event, sizeof(event)) == -28);
 	/* Of two sizes, which are each printed as a number. */
-	add(&failed, 3, bpf_perf_event_output(ctx, &perf, 0, &event, event.thread % 3 ? 4 : 8) == -28);
+	add(&failed, 3,
+	    bpf_perf_event_output(ctx, &perf, 0, &event, event.thread % 3 ? 4 : 8) == -28);
 
 	record = bpf_ringbuf_reserve(&reserved, sizeof(*record), 0);
 	if (record) {

@@ -1,6 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* What hash.bpf.c and its test share. */
-enum { INSERT, ADD, DELETE, CHURN, CHURN_DELETE, WEAR, FILL, PHASES };
+enum {
+	INSERT,
+	ADD,
+	DELETE,
+	CHURN,
+	CHURN_DELETE,
+	WEAR,
+	FILL,
+	PHASES
+};
 
 #define ERRORS 32
 #define PHASED_KEYS 32768

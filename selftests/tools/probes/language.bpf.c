@@ -4,7 +4,11 @@
 
 ARRAY(results, 8, __s64);
 
-enum colour { RED, GREEN, BLUE };
+enum colour {
+	RED,
+	GREEN,
+	BLUE
+};
 
 const volatile __u32 limit = 10;
 static const __u8 primes[] = { 2, 3, 5, 7, 11, 13, 17, 19 };
