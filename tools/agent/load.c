@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "hooks.h"
+#include "pin.h"
 
 /* The arguments of any of the loaders. */
 struct load {
@@ -179,7 +180,7 @@ static bool load_patched(const struct load *load)
 	struct patched patched = { .is_library = load->is_library };
 	int result;
 
-	if (!fetch_patched(load, &patched))
+	if (pin_only() || !fetch_patched(load, &patched))
 		return false;
 	result = load_text(load, &patched);
 	if (result) {

@@ -25,6 +25,7 @@ enum request_op {
 	REQUEST_CONTEXT, /* the reply has regions for a new context on the GPU named in @text */
 	REQUEST_UNPROBED, /* a context runs without its probes, for the reason in @text */
 	REQUEST_PROBLEM, /* @text is for the user */
+	REQUEST_PIN, /* with --pin, the reply has the fd of a struct pin_tally */
 };
 
 struct request {

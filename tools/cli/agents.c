@@ -78,10 +78,16 @@ static void serve_problem(struct exchange *x)
 	session_problem(x->session, "%s", x->request.text);
 }
 
+static void serve_pin(struct exchange *x)
+{
+	if (x->session->pin)
+		x->sent.at[x->sent.count++] = gpumap_buf_fd(x->session->pin);
+}
+
 static void (*const handlers[])(struct exchange *x) = {
 	[REQUEST_LOAD] = serve_load,	   [REQUEST_REJECTED] = serve_rejected,
 	[REQUEST_CONTEXT] = serve_context, [REQUEST_UNPROBED] = serve_unprobed,
-	[REQUEST_PROBLEM] = serve_problem,
+	[REQUEST_PROBLEM] = serve_problem, [REQUEST_PIN] = serve_pin,
 };
 
 void agent_answer(struct session *session, int sock, pid_t pid)

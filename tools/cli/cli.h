@@ -20,6 +20,7 @@ struct options {
 	bool json;
 	bool unsafe;
 	bool cpu;
+	bool pin;
 	const char *output;
 	enum gpumap_backing backing;
 	struct plan plan;

@@ -69,7 +69,7 @@ static int run(struct session *session)
 	serve(session, &target, fds);
 	close(fds[AGENTS].fd);
 	close(fds[LIVE].fd);
-	if (!session->attacher.modules_seen)
+	if (options->operands.count && !session->attacher.modules_seen)
 		explain_silence(session);
 	return report(session, target.status);
 }
@@ -78,6 +78,9 @@ int cmd_run(const struct options *options)
 {
 	struct session session;
 
+	if (!options->operands.count && !options->pin)
+		return fail(
+			"usage: gpumap run [OPTION]... PROBE -- CMD...\nonly --pin needs no probe");
 	if (!options->command)
 		return fail("no program to run: gpumap run PROBE -- CMD...");
 	return session_close(&session, session_open(&session, options) ? -1 : run(&session));

@@ -9,8 +9,8 @@
 
 static const struct command commands[] = {
 	{ "run", cmd_run, "PROBE -- CMD...",
-	  "Run CMD with the probe in its kernels, then print the maps", SESSION_OPTIONS, 1, 1,
-	  true },
+	  "Run CMD with the probe in its kernels, then print the maps", "pin " SESSION_OPTIONS, 0,
+	  1, true },
 	{ "exec", cmd_exec, "PROBE", "Run the probe around an empty kernel, on the GPU or the CPU",
 	  "cpu grid block " SESSION_OPTIONS, 1, 1, false },
 	{ "check", cmd_check, "PROBE", "Load and check the probe, and run nothing",

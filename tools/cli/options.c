@@ -129,6 +129,8 @@ static const struct option_def defs[] = {
 	  "print to FILE, not to standard output" },
 	{ "backing", 0, "KIND", parse_backing, FIELD(backing),
 	  "pool (require gpumap.ko), memfd or auto" },
+	{ "pin", 0, NULL, parse_flag, FIELD(pin),
+	  "serve cudaHostAlloc from the pool; PROBE is then optional" },
 	{ "pid", 'p', "PID", parse_count, FIELD(pid), "that of `gpumap run`, if you have several" },
 	{ "set", 0, "NAME=VALUE", parse_words, FIELD(sets),
 	  "give a global variable or constant its value" },

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "output.h"
+#include "pin.h"
 #include "session.h"
 
 #define SHOWN_KERNELS 10
@@ -172,8 +173,10 @@ int report(struct session *session, int status)
 	json_add_number(summary, "status", status);
 	report_executor(session, summary);
 	report_kernels(session, summary);
-	if ((!report_programs(session, summary) || session->failed) && !status)
+	if ((!report_programs(session, summary) || session->failed) && !status &&
+	    session->options->operands.count)
 		status = EXIT_OWN_FAILURE;
+	pin_report(session, summary);
 	report_stops(session, summary);
 	report_events(session, summary);
 	report_losses(session, summary);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "pin.h"
 #include "session.h"
 
 #define MAX_PROBLEMS 100
@@ -39,14 +40,16 @@ static int find_backing(struct session *session)
 int session_open(struct session *session, const struct options *options)
 {
 	*session = (struct session){ .options = options, .out = stdout };
-	return probe_open(&session->obj, options) ? -1 : session_start(session);
+	if (options->operands.count && probe_open(&session->obj, options))
+		return -1;
+	return session_start(session);
 }
 
 int session_start(struct session *session)
 {
 	const struct options *options = session->options;
 
-	if (find_backing(session))
+	if (find_backing(session) || pin_open(session))
 		return -1;
 	for (size_t i = 0; i < session->obj.maps.count; i++) {
 		if (store_open(&session->stores[i], &session->obj, i, session->backing))
@@ -75,6 +78,7 @@ int session_close(struct session *session, int status)
 	free(session->problems.at);
 	free(session->contexts.at);
 	free(session->totals.stops);
+	gpumap_buf_free(session->pin);
 	free(session->fallback);
 	free(session->device);
 	if (session->out && session->out != stdout && (ferror(session->out) | fclose(session->out)))

@@ -38,6 +38,7 @@ struct session {
 	char *device; /* the first context's GPU; NULL while there is none, and on the CPU executor */
 	enum gpumap_backing backing;
 	char *fallback;
+	struct gpumap_buf *pin; /* the tally of --pin, or NULL */
 
 	vec(struct context) contexts; /* those not yet retired */
 	unsigned int contexts_made;
