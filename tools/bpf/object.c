@@ -167,16 +167,21 @@ static int link_programs(struct object *obj, const struct code *code, const char
 	return fail("%s has no GPU program: put a function in SEC(\"kprobe/KERNEL\")", path);
 }
 
-int object_open(struct object *obj, const char *path, bool unsafe)
+int object_load(struct object *obj, const char *path)
 {
 	struct code code = { 0 };
 	bool failed;
 
-	*obj = (struct object){ .unsafe = unsafe };
-	failed = blob_open(path, &obj->file) || open_file(obj, path) || read_maps(obj) ||
-		 code_read(obj, &code) || link_programs(obj, &code, path) || object_check(obj);
+	failed = open_file(obj, path) || read_maps(obj) || code_read(obj, &code) ||
+		 link_programs(obj, &code, path) || object_check(obj);
 	code_free(&code);
 	return -failed;
+}
+
+int object_open(struct object *obj, const char *path, bool unsafe)
+{
+	*obj = (struct object){ .unsafe = unsafe };
+	return blob_open(path, &obj->file) ? -1 : object_load(obj, path);
 }
 
 void object_close(struct object *obj)

@@ -238,6 +238,8 @@ struct code {
 
 /* object.c. Reads, links and checks. The object is to be closed whatever the result. */
 int object_open(struct object *obj, const char *path, bool unsafe);
+/* The same for an object that has been given just its @file and @unsafe. @path is for messages. */
+int object_load(struct object *obj, const char *path);
 void object_close(struct object *obj);
 
 /* code.c */

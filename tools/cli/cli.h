@@ -22,6 +22,9 @@ struct options {
 	bool cpu;
 	bool pin;
 	const char *output;
+	const char *trace;
+	uint32_t top;
+	uint64_t interval_ns, duration_ns;
 	enum gpumap_backing backing;
 	struct plan plan;
 	struct words sets; /* each NAME=VALUE */
@@ -56,6 +59,12 @@ int probe_open(struct object *obj, const struct options *options);
 /* The file at @path from the top of the installation that this command belongs to. To be freed. */
 char *installed_file(const char *path);
 
+/* source.c. Reads the object that a PROBE operand stands for, compiling it if it is C. */
+int probe_read(const char *probe, struct blob *object);
+/* The compiler writes to @diagnostics, or to stderr if that is -1. */
+int compile_probe(const char *path, int diagnostics, struct blob *object);
+
+int cmd_probes(const struct options *options);
 int cmd_run(const struct options *options);
 int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* gpumap run: serves a program's agents until it ends. */
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "progress.h"
 #include "server.h"
 #include "target.h"
 #include "userlib/driver.h"
@@ -16,16 +18,63 @@ enum {
 	WATCHED
 };
 
+/* From SIGTERM to SIGKILL, once the duration is over. */
+#define GRACE_NS (5 * NS_PER_S)
+
+/* Times of now_ns(), UINT64_MAX for never. */
+struct timers {
+	uint64_t start, print, stop;
+	int signal; /* that was last sent to end the target */
+};
+
+static uint64_t after(uint64_t now, uint64_t wait)
+{
+	return wait ? now + wait : UINT64_MAX;
+}
+
+static int wait_ms(const struct timers *timers)
+{
+	uint64_t now = now_ns(), next = timers->print < timers->stop ? timers->print : timers->stop;
+	uint64_t wait = next > now ? (next - now) / NS_PER_MS + 1 : 0;
+
+	return wait < PUBLISH_INTERVAL_MS ? (int)wait : PUBLISH_INTERVAL_MS;
+}
+
+static void run_timers(struct session *session, const struct target *target, struct timers *timers)
+{
+	uint64_t now = now_ns(), interval = session->options->interval_ns;
+
+	if (now >= timers->stop) {
+		timers->signal = timers->signal ? SIGKILL : SIGTERM;
+		timers->stop = now + GRACE_NS;
+		timers->print = UINT64_MAX;
+		kill(target->pid, timers->signal);
+	} else if (interval && now >= timers->print) {
+		dump_maps(session, now - timers->start);
+		timers->print += ((now_ns() - timers->print) / interval + 1) * interval;
+	}
+	progress_tick();
+}
+
 static void serve(struct session *session, struct target *target, struct pollfd fds[WATCHED])
 {
+	uint64_t now = now_ns();
+	struct timers timers = { now, after(now, session->options->interval_ns),
+				 after(now, session->options->duration_ns), 0 };
+
 	do {
-		poll(fds, WATCHED, PUBLISH_INTERVAL_MS);
+		run_timers(session, target, &timers);
+		poll(fds, WATCHED, wait_ms(&timers));
 		session_retire(session, false);
 		if (fds[AGENTS].revents)
 			server_serve(session, fds[AGENTS].fd, agent_answer);
 		if (fds[LIVE].revents)
 			server_serve(session, fds[LIVE].fd, live_answer);
 	} while (!fds[SIGNALS].revents || !target_ended(target));
+	progress_set(NULL);
+	/* That is what the user asked for, and no failure. */
+	if (timers.signal && target->status == 128 + timers.signal)
+		target->status = 0;
 }
 
 /* Only now, so that a run which works never pays for starting the driver twice. */

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Prints a map. An entry at a time, for a per-thread map can have millions of values. */
+#include <bpf/btf.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "session.h"
+#include "table.h"
 
 struct dump {
 	FILE *out;
@@ -12,6 +15,7 @@ struct dump {
 	bool all_threads; /* the map has just the launch's threads */
 	bool hide_zero;
 	size_t printed;
+	struct table table;
 };
 
 static bool is_zero(const char *bytes, size_t size)
@@ -82,7 +86,7 @@ static void dump_text(void *arg, const struct entry *entry)
 		if (dump->def->per_thread)
 			fprintf(dump->out, " thread %zu", i);
 		fputs(": ", dump->out);
-		json_print_plain(dump->out, value_to_json(&dump->value, value));
+		json_print_plain(dump->out, value_with_units(&dump->value, value));
 		fputc('\n', dump->out);
 	}
 	if (shown > SHOWN_THREADS) {
@@ -90,6 +94,28 @@ static void dump_text(void *arg, const struct entry *entry)
 		fprintf(dump->out, ": %zu more threads, which --json shows\n",
 			shown - SHOWN_THREADS);
 	}
+}
+
+static void dump_row(void *arg, const struct entry *entry)
+{
+	struct dump *dump = arg;
+
+	if (dump->hide_zero && is_zero(entry->value, dump->value.size))
+		return;
+	dump->printed++;
+	table_add(&dump->table, entry->key, entry->value, entry->context);
+}
+
+/* One number, a section of globals or one key's value reads better as a line. */
+static bool is_table(const struct dump *dump, const void *key)
+{
+	const struct btf_type *type;
+	size_t size;
+
+	if (dump->def->per_thread || dump->def->section || key)
+		return false;
+	type = field_type(&dump->value, &(struct field){ .type = dump->value.type }, &size);
+	return !dump->table.single || (type && btf_is_composite(type));
 }
 
 struct shape key_shape(struct session *session, const struct map_def *def)
@@ -104,7 +130,9 @@ struct shape value_shape(struct session *session, const struct map_def *def)
 			       &session->attacher.kernels };
 }
 
-void dump_map(struct session *session, struct store *store, const void *key, FILE *out, bool json)
+/* Returns the number of entries. */
+static size_t dump_store(struct session *session, struct store *store, const void *key, FILE *out,
+			 bool json, uint64_t elapsed_ns)
 {
 	const struct map_def *def = store->def;
 	struct dump dump = {
@@ -117,19 +145,60 @@ void dump_map(struct session *session, struct store *store, const void *key, FIL
 			def->storage == STORAGE_ARRAY && !def->section && (!key || def->per_thread),
 	};
 
+	dump.table =
+		(struct table){ def->name, dump.key, dump.value,
+				.single = def->storage == STORAGE_ARRAY && def->max_entries == 1,
+				.ordered = def->storage == STORAGE_ARRAY };
 	flockfile(out);
 	if (json) {
 		fputs("{\"type\":\"map\",\"name\":", out);
 		json_print(out, json_text(def->name));
+		if (elapsed_ns)
+			fprintf(out, ",\"elapsed_ns\":%" PRIu64, elapsed_ns);
 		fputs(",\"entries\":[", out);
 		store->ops->each(store, key, dump_json, &dump);
 		fputs("]}\n", out);
 	} else {
-		store->ops->each(store, key, dump_text, &dump);
+		store->ops->each(store, key, is_table(&dump, key) ? dump_row : dump_text, &dump);
+		if (dump.table.rows.count)
+			table_print(&dump.table, out, session->options->top);
 		if (!dump.printed) {
 			json_print_plain(out, json_text(def->name));
 			fputs(": nothing recorded\n", out);
 		}
 	}
 	funlockfile(out);
+	return dump.printed;
+}
+
+void dump_map(struct session *session, struct store *store, const void *key, FILE *out, bool json)
+{
+	dump_store(session, store, key, out, json, 0);
+}
+
+void dump_maps(struct session *session, uint64_t elapsed_ns)
+{
+	bool json = session->options->json;
+
+	if (!session->contexts_made)
+		return;
+	if (!json && elapsed_ns)
+		fprintf(session->out, "\n--- after %.1f s ---\n", (double)elapsed_ns / 1e9);
+	else if (!json && session->options->interval_ns)
+		fputs("\n--- at the end ---\n", session->out);
+	for (size_t i = 0; i < session->obj.maps.count; i++) {
+		struct store *store = &session->stores[i];
+		const struct map_def *def = store->def;
+		size_t entries;
+
+		if (!store->ops || !store->ops->each || def->read_only ||
+		    (!json && def->name[0] == '_'))
+			continue;
+		entries = dump_store(session, store, NULL, session->out, json, elapsed_ns);
+		if (!json && !elapsed_ns && def->storage == STORAGE_HASH &&
+		    entries >= def->max_entries)
+			warn("map `%s` has all the %u entries that it has room for: it may have refused more",
+			     def->name, def->max_entries);
+	}
+	fflush(session->out);
 }

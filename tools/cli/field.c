@@ -66,7 +66,7 @@ struct field field_at(const struct shape *shape, const struct field *outer,
 	return field;
 }
 
-bool field_names_kernel(const struct shape *shape, const struct field *field)
+bool field_has_typedef(const struct shape *shape, const struct field *field, const char *wanted)
 {
 	uint32_t id = field->type;
 
@@ -76,11 +76,16 @@ bool field_names_kernel(const struct shape *shape, const struct field *field)
 
 		if (!name || !(btf_is_typedef(type) || btf_is_mod(type)))
 			break;
-		if (!strcmp(name, KERNEL_TYPEDEF))
+		if (!strcmp(name, wanted))
 			return true;
 		id = type->type;
 	}
 	return false;
+}
+
+bool field_names_kernel(const struct shape *shape, const struct field *field)
+{
+	return field_has_typedef(shape, field, KERNEL_TYPEDEF);
 }
 
 bool type_has_fields(const struct btf_type *type)

@@ -5,12 +5,14 @@
 #include "cli.h"
 
 #define PROBE_OPTIONS "set unsafe threads ring-size direct"
-#define SESSION_OPTIONS "json output backing " PROBE_OPTIONS
+#define SESSION_OPTIONS "json output top trace backing " PROBE_OPTIONS
 
 static const struct command commands[] = {
 	{ "run", cmd_run, "PROBE -- CMD...",
-	  "Run CMD with the probe in its kernels, then print the maps", "pin " SESSION_OPTIONS, 0,
-	  1, true },
+	  "Run CMD with the probe in its kernels, then print the maps",
+	  "interval duration pin " SESSION_OPTIONS, 0, 1, true },
+	{ "probes", cmd_probes, "[NAME]", "List the ready-made probes, or print one's source", "",
+	  0, 1, false },
 	{ "exec", cmd_exec, "PROBE", "Run the probe around an empty kernel, on the GPU or the CPU",
 	  "cpu grid block " SESSION_OPTIONS, 1, 1, false },
 	{ "check", cmd_check, "PROBE", "Load and check the probe, and run nothing",
@@ -31,7 +33,8 @@ static void print_help(FILE *out)
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
-	fputs("\n`gpumap COMMAND --help` lists a command's options; `gpumap --version` gives the version.\n",
+	fputs("\nTo start: gpumap run kerneltop -- ./your_program\n"
+	      "`gpumap COMMAND --help` lists a command's options; `gpumap --version` gives the version.\n",
 	      out);
 }
 
@@ -42,6 +45,10 @@ static int dispatch(int argc, char **argv)
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_OWN_FAILURE;
+	}
+	if (argc == 3 && !strcmp(argv[1], "help")) {
+		argv[1] = argv[2];
+		argv[2] = "--help";
 	}
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
 		print_help(stdout);

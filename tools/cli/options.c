@@ -87,6 +87,29 @@ static int parse_shape(const char *text, void *field)
 	return fail("expected X, X,Y or X,Y,Z");
 }
 
+/* Into a uint64_t of nanoseconds. A bare number is seconds. */
+static int parse_time(const char *text, void *field)
+{
+	static const struct {
+		const char *suffix;
+		double ns;
+	} units[] = { { "", 1e9 },   { "s", 1e9 },    { "ms", 1e6 },
+		      { "m", 6e10 }, { "min", 6e10 }, { "h", 36e11 } };
+	char *end;
+	double number = strtod(text, &end);
+
+	end += strspn(end, " ");
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		double ns = number * units[i].ns;
+
+		if (!strcasecmp(end, units[i].suffix) && ns >= 1e6 && ns <= 1e18) {
+			*(uint64_t *)field = (uint64_t)ns;
+			return 0;
+		}
+	}
+	return fail("expected a time of 1 ms or more, such as 2, 0.5s, 200ms or 10m");
+}
+
 static int parse_arch(const char *text, void *field)
 {
 	uint32_t *sm = field;
@@ -127,6 +150,13 @@ static const struct option_def defs[] = {
 	  "print one JSON object a line, and nothing else" },
 	{ "output", 'o', "FILE", parse_text, FIELD(output),
 	  "print to FILE, not to standard output" },
+	{ "top", 0, "N", parse_count, FIELD(top), "show only each table's first N rows" },
+	{ "trace", 0, "FILE", parse_text, FIELD(trace),
+	  "write timed events to FILE, for Perfetto" },
+	{ "interval", 'i', "TIME", parse_time, FIELD(interval_ns),
+	  "also print the maps this often, such as 1s" },
+	{ "duration", 'd', "TIME", parse_time, FIELD(duration_ns),
+	  "end the program after this long, such as 10s" },
 	{ "backing", 0, "KIND", parse_backing, FIELD(backing),
 	  "pool (require gpumap.ko), memfd or auto" },
 	{ "pin", 0, NULL, parse_flag, FIELD(pin),
@@ -167,6 +197,9 @@ static void print_help(const struct command *command)
 		width += printf("--%s %s", def->name, def->argument ? def->argument : "");
 		printf("%*s%s\n", width < 28 ? 28 - width : 1, "", def->help);
 	}
+	puts("  -h, --help                print this");
+	if (strstr(command->usage, "PROBE"))
+		puts("\nPROBE is a name from `gpumap probes`, a .bpf.c file to compile, or a .bpf.o file.");
 }
 
 static int code_of(const struct option_def *def)

@@ -7,6 +7,7 @@
 #include "format.h"
 #include "output.h"
 #include "session.h"
+#include "units.h"
 
 static char *render(uint32_t op, const struct gpumap_print *print)
 {
@@ -94,7 +95,7 @@ void print_event(void *arg, const void *data, uint32_t size)
 	flockfile(out);
 	json_print_plain(out, json_text(store->def->name));
 	fputs(": ", out);
-	json_print_plain(out, value_to_json(&shape, data));
+	json_print_plain(out, value_with_units(&shape, data));
 	fputc('\n', out);
 	funlockfile(out);
 }

@@ -50,7 +50,9 @@ int probe_open(struct object *obj, const struct options *options)
 	const char *threads = getenv(THREADS_VARIABLE);
 	struct plan plan = options->plan;
 
-	if (object_open(obj, options->operands.at[0], options->unsafe))
+	*obj = (struct object){ .unsafe = options->unsafe };
+	if (probe_read(options->operands.at[0], &obj->file) ||
+	    object_load(obj, options->operands.at[0]))
 		return -1;
 	if (!plan.threads && threads && *threads && parse_count(threads, &plan.threads))
 		return fail(THREADS_VARIABLE "=%s: %s", threads, failure());

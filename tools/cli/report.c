@@ -163,12 +163,7 @@ int report(struct session *session, int status)
 	json_object *summary = json_record("summary"), *problems;
 
 	session_retire(session, true);
-	for (size_t i = 0; session->contexts_made && i < session->obj.maps.count; i++)
-		if (session->stores[i].ops && session->stores[i].ops->each &&
-		    !session->obj.maps.at[i].read_only)
-			dump_map(session, &session->stores[i], NULL, session->out,
-				 session->options->json);
-	fflush(session->out);
+	dump_maps(session, 0);
 
 	json_add_number(summary, "status", status);
 	report_executor(session, summary);

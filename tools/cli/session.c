@@ -7,6 +7,7 @@
 
 #include "pin.h"
 #include "session.h"
+#include "trace.h"
 
 #define MAX_PROBLEMS 100
 #define REFRESH_TIMEOUT_MS 3000
@@ -61,6 +62,8 @@ int session_start(struct session *session)
 	session->totals.stops = xcalloc(session->obj.stop_count, sizeof(*session->totals.stops));
 
 	/* Last, so that a mistake above does not cost the user an earlier run's file. */
+	if (options->trace && trace_open(session, options->trace))
+		return -1;
 	if (options->output)
 		session->out = fopen(options->output, "we");
 	return session->out ? 0 : fail("cannot write %s: %m", options->output);
@@ -69,6 +72,8 @@ int session_start(struct session *session)
 int session_close(struct session *session, int status)
 {
 	session_retire(session, true);
+	if (trace_close(session))
+		status = -1;
 	for (size_t i = 0; i < session->obj.maps.count; i++)
 		store_close(&session->stores[i]);
 	attacher_free(&session->attacher);

@@ -31,6 +31,7 @@ struct totals {
 struct session {
 	const struct options *options;
 	FILE *out;
+	struct trace *trace; /* NULL without --trace */
 	struct object obj;
 	struct attacher attacher;
 	struct store stores[GPUMAP_MAX_MAPS];
@@ -73,6 +74,8 @@ void print_event(void *store, const void *data, uint32_t size);
 
 /* dump.c. Prints the entries of @key, or all if that is NULL. */
 void dump_map(struct session *session, struct store *store, const void *key, FILE *out, bool json);
+/* Every map that holds results. @elapsed_ns is the run's age, or 0 if these are the final ones. */
+void dump_maps(struct session *session, uint64_t elapsed_ns);
 struct shape key_shape(struct session *session, const struct map_def *def);
 struct shape value_shape(struct session *session, const struct map_def *def);
 

@@ -44,6 +44,7 @@ const struct btf_type *field_type(const struct shape *shape, const struct field 
 uint32_t field_count(const struct btf_type *type);
 struct field field_at(const struct shape *shape, const struct field *outer,
 		      const struct btf_type *type, uint32_t index);
+bool field_has_typedef(const struct shape *shape, const struct field *field, const char *wanted);
 bool field_names_kernel(const struct shape *shape, const struct field *field);
 bool type_has_fields(const struct btf_type *type);
 /* Is it an array of plain char? */

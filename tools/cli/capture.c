@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "capture.h"
+#include "progress.h"
+#include "tools/util.h"
+
+#define POLL_US 2000
+
+int run_program(char *const *argv, int out, int err, unsigned int limit_s)
+{
+	uint64_t deadline = limit_s ? now_ns() + limit_s * NS_PER_S : UINT64_MAX;
+	posix_spawn_file_actions_t actions;
+	int error, status = 0;
+	pid_t pid;
+
+	/* If whoever started us ignores it, there would be no status to wait for. */
+	signal(SIGCHLD, SIG_DFL);
+	posix_spawn_file_actions_init(&actions);
+	if (out >= 0)
+		posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+	if (err >= 0)
+		posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
+	error = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	if (error)
+		return fail("cannot run %s: %s", argv[0], strerror(error));
+
+	while (!waitpid(pid, &status, WNOHANG)) {
+		if (now_ns() > deadline) {
+			/* It is not waited for: a hung driver may never let it go. */
+			kill(pid, SIGKILL);
+			return fail("%s did not end within %u s", argv[0], limit_s);
+		}
+		progress_tick();
+		usleep(POLL_US);
+	}
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int capture_file(void)
+{
+	int fd = memfd_create("gpumap-output", MFD_CLOEXEC);
+
+	if (fd >= 0)
+		return fd;
+	warn("cannot make a file in memory: %m");
+	exit(EXIT_OWN_FAILURE);
+}
+
+char *capture_text(int fd)
+{
+	struct blob blob = { 0 };
+	char *text = blob_map(fd, &blob) ? strdup("") : strndup(blob.data, blob.size);
+
+	blob_close(&blob);
+	close(fd);
+	return must(text);
+}

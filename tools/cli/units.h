@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* What a number stands for, by its typedef in <gpumap/probe.h>, and how people like to read it. */
+#ifndef CLI_UNITS_H
+#define CLI_UNITS_H
+
+#include "value.h"
+
+enum unit {
+	UNIT_NONE,
+	UNIT_KERNEL,
+	UNIT_NS,
+	UNIT_BYTES,
+	UNIT_COUNT,
+	UNIT_PART,
+	UNIT_TIME,
+	UNIT_SM,
+	UNIT_HIST,
+	UNIT_NS_HIST,
+	UNIT_BYTES_HIST,
+	UNITS
+};
+
+/* That of the struct's member @name or, if that is NULL, of the whole value. */
+enum unit unit_of(const struct shape *shape, const char *name);
+
+static inline bool unit_is_hist(enum unit unit)
+{
+	return unit >= UNIT_HIST;
+}
+
+struct amount {
+	char text[32];
+};
+
+/* To three figures, as in "1.05 ms" or "64 KiB". */
+struct amount amount_text(double amount, enum unit unit);
+
+/* value_to_json(), with durations and sizes as such text. */
+json_object *value_with_units(const struct shape *shape, const void *data);
+
+#endif
