@@ -19,6 +19,7 @@ struct gpumap_arena {
 	struct gpumap_arena_opts opts;
 	struct gpumap_buf_opts buf_opts;
 	char label[GPUMAP_LABEL_SIZE];
+	bool skips_waits;
 
 	/* Under the books' lock. */
 	size_t reserved; /* includes buffers on their way in or out */
@@ -65,6 +66,11 @@ int gpumap_arena_create(const struct gpumap_arena_opts *user_opts, struct gpumap
 	gpumap_resource_add(&arena->resource, close_arena, NULL);
 	*out = arena;
 	return 0;
+}
+
+void gpumap_arena_skip_waits(struct gpumap_arena *arena)
+{
+	arena->skips_waits = true;
 }
 
 static bool has_default(void)
@@ -255,7 +261,7 @@ static int give_up_buf(struct gpumap_arena *arena, struct gpumap_buf *buf)
 	int err;
 
 	gpumap_books_unlock();
-	err = gpumap_buf_unregister(buf);
+	err = arena->skips_waits ? gpumap_buf_unregister_idle(buf) : gpumap_buf_unregister(buf);
 	gpumap_books_lock();
 	if (err) {
 		/* If even this fails, it stays listed and gpumap_arena_free() tries again. */

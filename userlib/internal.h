@@ -91,6 +91,11 @@ int gpumap_buf_address(struct gpumap_buf *buf, enum gpumap_side side, uint64_t *
 /* The same for the GPU, but it registers no new buffer: for one, @device is -1 and @address 0. */
 int gpumap_buf_locate(struct gpumap_buf *buf, uint64_t *address, int *device);
 
+/* gpumap_buf_unregister() without the wait, for a buffer that no kernel can be using. */
+int gpumap_buf_unregister_idle(struct gpumap_buf *buf);
+/* For a new arena whose user waits for the GPU before each free: trimming then need not. */
+void gpumap_arena_skip_waits(struct gpumap_arena *arena);
+
 int gpumap_device_alloc(size_t size, void **ptr);
 /* Returns -ENOENT, and sets no text, if @ptr does not start a piece of device memory. */
 int gpumap_device_free(void *ptr);

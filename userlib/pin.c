@@ -147,8 +147,12 @@ int gpumap_buf_unregister(struct gpumap_buf *buf)
 	if (!is_registered(buf))
 		return 0;
 	err = gpumap_registry_wait();
-	if (err)
-		return err;
+	return err ? err : gpumap_buf_unregister_idle(buf);
+}
+
+int gpumap_buf_unregister_idle(struct gpumap_buf *buf)
+{
+	int err = 0;
 
 	gpumap_registry_lock();
 	if (buf->pin.home)

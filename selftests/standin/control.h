@@ -9,6 +9,8 @@
 #ifndef STANDIN_CONTROL_H
 #define STANDIN_CONTROL_H
 
+#include <stdbool.h>
+
 #define STANDIN_STATE "standin_state"
 #define STANDIN_NAME "gpumap stand-in (no GPU)"
 
@@ -33,6 +35,7 @@ struct standin_state {
 
 	/* Pretends that a kernel runs in the current context, until something waits for it. */
 	void (*make_busy)(void);
+	bool (*is_busy)(void); /* in any context */
 };
 
 #endif

@@ -39,6 +39,7 @@ static __attribute__((constructor)) void start(void)
 		.pin_method = knob("STANDIN_PIN_METHOD", 0),
 		.shut_down = knob("STANDIN_SHUT_DOWN", 0),
 		.make_busy = standin_make_busy,
+		.is_busy = standin_any_busy,
 	};
 	pthread_atfork(take_lock, drop_lock, drop_lock);
 }

@@ -120,6 +120,43 @@ static void capture(void)
 	CHECK(!cudaStreamEndCapture(stream, &graph));
 }
 
+static __global__ void number(uint64_t *values, int added)
+{
+	values[threadIdx.x] = threadIdx.x + added;
+}
+
+/* The runtime's own allocators, which pin.c runs with and without --pin. */
+static void pinned(void)
+{
+	for (int round = 1; round <= 2; round++) {
+		cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+		cudaPointerAttributes seen;
+		cudaStream_t stream;
+		cudaGraph_t graph;
+		unsigned int flags;
+		uint64_t *ptrs[3];
+
+		CHECK(!cudaMallocHost(&ptrs[0], 1 << 20));
+		CHECK(!cudaHostAlloc(&ptrs[1], 1000, cudaHostAllocPortable));
+		CHECK(!cudaHostAlloc(&ptrs[2], 100 << 20, cudaHostAllocMapped));
+		for (uint64_t *ptr : ptrs) {
+			number<<<1, THREADS>>>(ptr, round);
+			CHECK(!cudaDeviceSynchronize());
+			expect_out(ptr, round);
+			CHECK(!cudaHostGetFlags(&flags, ptr) &&
+			      !cudaPointerGetAttributes(&seen, ptr));
+			printf("flags %u, type %d, %d\n", flags, seen.type,
+			       seen.devicePointer == ptr);
+		}
+		/* A free leaves a capture alone, where the capture's mode allows it. */
+		CHECK(!cudaStreamCreate(&stream) && !cudaStreamBeginCapture(stream, mode));
+		printf("free in a capture: %d\n", cudaFreeHost(ptrs[2]));
+		printf("its end: %d\n", cudaStreamEndCapture(stream, &graph));
+		CHECK(!cudaFreeHost(ptrs[0]) && !cudaDeviceReset());
+	}
+	puts("done");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -128,7 +165,8 @@ int main(int argc, char **argv)
 	} cases[] = { { "reset", reset },
 		      { "blocking", blocking },
 		      { "errors", errors },
-		      { "capture", capture } };
+		      { "capture", capture },
+		      { "pinned", pinned } };
 
 	if (gpumap_context_add() == -ENODEV) {
 		puts(gpumap_last_error());

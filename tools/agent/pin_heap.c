@@ -95,6 +95,7 @@ static int current_owner(uint32_t backing, struct owner **out)
 		free(owner);
 		return err;
 	}
+	gpumap_arena_skip_waits(owner->arena);
 	owner->context = context;
 	gpumap_list_init(&owner->blocks);
 	owner->next = owners;
