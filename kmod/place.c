@@ -3,9 +3,13 @@
  * Where a new buffer goes.
  *
  * A pinned buffer can never be moved, so placement is our only defence against
- * fragmentation. Small buffers take the lowest hole that fits, which packs the
- * long-lived ones together at the bottom. Large buffers take the top of the
- * tightest run, which keeps them away from the small ones and spares long runs.
+ * fragmentation. There are three kinds of buffer:
+ *
+ * - Small ones take the lowest hole that fits, which packs the long-lived ones
+ *   together at the bottom.
+ * - Large ones stack down from the top, so the hole that one leaves fits the next.
+ * - Medium ones keep out of runs that a large one could use, if they can. They
+ *   take the top of a run, which leaves its bottom to the small ones.
  *
  * The allocator benchmark builds this file too, so keep to <linux/kernel.h>.
  */
@@ -13,38 +17,71 @@
 
 #include <asm/page.h>
 
-/* Few runs this long fit in a pool, so a large request can afford to compare them all. */
-#define LARGE_PAGES ((8UL << 20) >> PAGE_SHIFT)
+/*
+ * A 4K frame is medium in NV12 (12 MB) and large in RGBA (33 MB). Few runs of
+ * either length fit in a pool, so such a request can afford to look at them all.
+ */
+#define MEDIUM_PAGES ((8UL << 20) >> PAGE_SHIFT)
+#define LARGE_PAGES ((24UL << 20) >> PAGE_SHIFT)
 
 struct search {
 	unsigned long pages;
 	unsigned long align;
 	unsigned long pfn;
-	unsigned long run_pages; /* of the run that @pfn is in; 0 until one is found */
+	bool found;
 };
 
-static bool take_lowest(unsigned long pfn, unsigned long pages, void *data)
+static bool take_bottom(struct search *search, unsigned long pfn, unsigned long pages)
 {
-	struct search *search = data;
 	unsigned long gap = -pfn & (search->align - 1);
 
 	if (gap > pages - search->pages)
 		return false;
 	search->pfn = pfn + gap;
-	search->run_pages = pages;
+	search->found = true;
 	return true;
 }
 
-static bool note_tightest(unsigned long pfn, unsigned long pages, void *data)
+static bool take_top(struct search *search, unsigned long pfn, unsigned long pages)
 {
-	struct search *search = data;
 	unsigned long top = (pfn + pages - search->pages) & ~(search->align - 1);
 
-	if (top >= pfn && (!search->run_pages || pages <= search->run_pages)) {
-		search->pfn = top;
-		search->run_pages = pages;
-	}
+	if (top < pfn)
+		return false;
+	search->pfn = top;
+	search->found = true;
+	return true;
+}
+
+static bool place_small(unsigned long pfn, unsigned long pages, void *search)
+{
+	return take_bottom(search, pfn, pages);
+}
+
+/* The lowest short run, or else the lowest long one. */
+static bool place_medium(unsigned long pfn, unsigned long pages, void *data)
+{
+	struct search *search = data;
+
+	if (pages < LARGE_PAGES)
+		return take_top(search, pfn, pages);
+	if (!search->found)
+		take_top(search, pfn, pages);
 	return false;
+}
+
+/* The walk goes upwards, so the highest run has the last word. */
+static bool place_large(unsigned long pfn, unsigned long pages, void *search)
+{
+	take_top(search, pfn, pages);
+	return false;
+}
+
+static gpumap_run_fn policy_for(unsigned long pages)
+{
+	if (pages < MEDIUM_PAGES)
+		return place_small;
+	return pages < LARGE_PAGES ? place_medium : place_large;
 }
 
 /*
@@ -54,13 +91,11 @@ static bool note_tightest(unsigned long pfn, unsigned long pages, void *data)
 bool gpumap_place(const struct gpumap_runs *extents, unsigned int nr_extents, unsigned long pages,
 		  unsigned long align, unsigned long *pfn)
 {
-	gpumap_run_fn policy = pages < LARGE_PAGES ? take_lowest : note_tightest;
 	struct search search = { .pages = pages, .align = align };
 
-	while (nr_extents--)
-		if (gpumap_runs_walk(&extents[nr_extents], pages, policy, &search))
-			break;
+	while (nr_extents-- && !search.found)
+		gpumap_runs_walk(&extents[nr_extents], pages, policy_for(pages), &search);
 
 	*pfn = search.pfn;
-	return search.run_pages;
+	return search.found;
 }

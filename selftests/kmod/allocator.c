@@ -8,7 +8,7 @@
 #include "kmod/place.h"
 
 #define EXTENTS 3
-#define MAX_PAGES 6000 /* room for both small and large buffers */
+#define MAX_PAGES 16000 /* room for small, medium and large buffers */
 #define HELD 24
 
 struct model {
@@ -89,7 +89,7 @@ TEST(a_buffer_gets_free_aligned_pages_exactly_when_there_are_some)
 		model_init(&rng);
 		for (int step = 0; step < 300; step++) {
 			struct buffer *buffer = &held[random_below(&rng, HELD)];
-			unsigned long pages = 1 + random_below(&rng, 1 << random_below(&rng, 14));
+			unsigned long pages = 1 + random_below(&rng, 1 << random_below(&rng, 15));
 			unsigned long align =
 				random_below(&rng, 2) ? 1 : 1 << random_below(&rng, 12);
 			bool found;
@@ -105,6 +105,34 @@ TEST(a_buffer_gets_free_aligned_pages_exactly_when_there_are_some)
 	}
 	EXPECT_GT(placed, 10000);
 	EXPECT_GT(refused, 1000);
+}
+
+#define MIB 256UL /* in pages */
+#define POOL (256 * MIB)
+
+/* Returns the MiB at which a buffer goes, in a full pool with these holes, or -1. */
+static long placed_at(unsigned long mib, const unsigned long holes[3][2])
+{
+	static struct gpumap_runs_node nodes[2 * POOL];
+	struct gpumap_runs pool;
+	unsigned long pfn;
+
+	gpumap_runs_init(&pool, 0, POOL, nodes);
+	gpumap_runs_mark(&pool, 0, POOL, false);
+	for (int i = 0; i < 3; i++)
+		gpumap_runs_mark(&pool, holes[i][0] * MIB, (holes[i][1] - holes[i][0]) * MIB, true);
+	return gpumap_place(&pool, 1, mib * MIB, 1, &pfn) ? (long)(pfn / MIB) : -1;
+}
+
+TEST(small_buffers_go_low_large_ones_high_and_medium_ones_spare_long_runs)
+{
+	static const unsigned long holes[3][2] = { { 10, 50 }, { 100, 116 }, { 200, 250 } };
+
+	EXPECT_EQ(10, placed_at(1, holes));
+	EXPECT_EQ(116 - 12, placed_at(12, holes));
+	EXPECT_EQ(50 - 20, placed_at(20, holes));
+	EXPECT_EQ(250 - 32, placed_at(32, holes));
+	EXPECT_EQ(-1, placed_at(51, holes));
 }
 
 TEST_HARNESS_MAIN
