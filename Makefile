@@ -60,6 +60,7 @@ $(O)/obj/%.o: %.S
 -include tools/bench/library.mk
 -include tools/examples/library/build.mk
 -include tools/probes/build.mk
+-include tools/bench/probes/build.mk
 -include tools/install.mk
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
@@ -84,7 +85,8 @@ lint: setup
 	@tools/lint $(ALL_CFLAGS)
 
 bench: all
-	@tools/bench/run $(BENCHES)
+	@for bench in $(BENCHES); do echo "== $$bench"; $$bench || [ $$? = 4 ] || exit; done
+	@$(O)/bin/gpumap bench
 
 module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules

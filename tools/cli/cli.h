@@ -22,6 +22,7 @@ struct options {
 	bool cpu;
 	bool pin;
 	const char *output;
+	const char *consumer;
 	const char *trace;
 	uint32_t top;
 	uint64_t interval_ns, duration_ns;
@@ -70,6 +71,7 @@ int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);
 int cmd_ptx(const struct options *options);
 int cmd_map(const struct options *options);
+int cmd_bench(const struct options *options);
 int cmd_buf(const struct options *options);
 
 #endif

@@ -5,7 +5,7 @@
 #include "cli.h"
 
 #define PROBE_OPTIONS "set unsafe threads ring-size direct"
-#define SESSION_OPTIONS "json output top trace backing " PROBE_OPTIONS
+#define SESSION_OPTIONS "json output top trace backing consumer " PROBE_OPTIONS
 
 static const struct command commands[] = {
 	{ "run", cmd_run, "PROBE -- CMD...",
@@ -22,6 +22,8 @@ static const struct command commands[] = {
 	{ "map", cmd_map,
 	  "list | dump [MAP] | lookup MAP KEY | update MAP KEY VALUE | delete MAP KEY",
 	  "Read or change the maps of a run that is going on", "json pid", 1, 5, false },
+	{ "bench", cmd_bench, "[ROW]...", "Measure what probes cost on this GPU", "json", 0, 64,
+	  false },
 	{ "buf", cmd_buf, "list", "List the pool's buffers and who holds them", "json", 1, 1,
 	  false },
 };

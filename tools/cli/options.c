@@ -164,6 +164,8 @@ static const struct option_def defs[] = {
 	{ "pid", 'p', "PID", parse_count, FIELD(pid), "that of `gpumap run`, if you have several" },
 	{ "set", 0, "NAME=VALUE", parse_words, FIELD(sets),
 	  "give a global variable or constant its value" },
+	{ "consumer", 0, "FILE.so", parse_text, FIELD(consumer),
+	  "pass events to its gpumap_consume(), and print none" },
 	{ "ring-size", 0, "SIZE", parse_count, FIELD(plan.ring_size),
 	  "bytes in each ring of events, such as 64M" },
 	{ "threads", 0, "N", parse_count, FIELD(plan.threads),

@@ -58,6 +58,8 @@ int session_start(struct session *session)
 		session->stores[i].on_event = print_event;
 		session->stores[i].owner = session;
 	}
+	if (options->consumer && consumer_open(session, options->consumer))
+		return -1;
 	attacher_init(&session->attacher, &session->obj);
 	session->totals.stops = xcalloc(session->obj.stop_count, sizeof(*session->totals.stops));
 

@@ -8,6 +8,8 @@
 
 #include <sys/types.h>
 
+#include <gpumap/consumer.h>
+
 #include "attach.h"
 #include "cli.h"
 #include "store.h"
@@ -35,6 +37,7 @@ struct session {
 	struct object obj;
 	struct attacher attacher;
 	struct store stores[GPUMAP_MAX_MAPS];
+	__typeof__(gpumap_consume) *consume;
 
 	char *device; /* the first context's GPU; NULL while there is none, and on the CPU executor */
 	enum gpumap_backing backing;
@@ -71,6 +74,9 @@ int serve_print(void *session, const struct gpumap_calls *calls);
 
 /* print.c. The event_fn of a ring's store, whose owner is a session. */
 void print_event(void *store, const void *data, uint32_t size);
+
+/* consumer.c. Sends the events of every ring to the library in @file instead. */
+int consumer_open(struct session *session, const char *file);
 
 /* dump.c. Prints the entries of @key, or all if that is NULL. */
 void dump_map(struct session *session, struct store *store, const void *key, FILE *out, bool json);

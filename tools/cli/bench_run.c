@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+/* Runs the benchmark's programs, under `gpumap run` as anyone would, and checks what it printed. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "cli.h"
+
+#define EXIT_SKIPPED 4
+#define PROCESS_TURNS 7
+
+struct run {
+	char *folder;
+	json_object *samples;
+	double ms; /* that the last program took */
+};
+
+static json_object *read_records(int fd)
+{
+	json_object *records = json_object_new_array(), *record;
+	FILE *file = must(fdopen(fd, "r"));
+	char *line = NULL;
+	size_t size = 0;
+
+	rewind(file);
+	while (getline(&line, &size, file) > 0)
+		if ((record = json_tokener_parse(line)))
+			json_object_array_add(records, record);
+	free(line);
+	fclose(file);
+	return records;
+}
+
+static json_object *find(json_object *array, const char *key, const char *text)
+{
+	json_object *item;
+
+	for (size_t i = 0; (item = item_at(array, i)); i++)
+		if (!strcmp(text_in(item, key), text))
+			break;
+	return item;
+}
+
+/* Over every thread, in a per-thread map. A negative @key stands for all. */
+static uint64_t sum_of(json_object *map, int64_t key)
+{
+	json_object *entry, *value, *own;
+	uint64_t sum = 0;
+
+	for (size_t i = 0; (entry = item_at(json_object_object_get(map, "entries"), i)); i++) {
+		if (key >= 0 && number_in(entry, "key") != key)
+			continue;
+		value = json_object_object_get(entry, "value");
+		sum += json_object_get_uint64(value);
+		for (size_t thread = 0; (own = item_at(value, thread)); thread++)
+			sum += json_object_get_uint64(own);
+	}
+	return sum;
+}
+
+static int check(json_object *wanted, json_object *report)
+{
+	json_object *rings = json_object_object_get(find(report, "type", "summary"), "events");
+	const char *map = text_in(wanted, "map");
+	json_object *ring = find(rings, "map", map);
+	uint64_t got;
+
+	if (!strcmp(text_in(wanted, "type"), "sum"))
+		got = sum_of(find(report, "name", map), number_in(wanted, "key"));
+	else
+		got = number_in(ring, "delivered") +
+		      number_in(ring, "dropped") * number_in(wanted, "may_drop");
+	if (got == (uint64_t)number_in(wanted, "value"))
+		return 0;
+	return fail("a wrong result: `%s` came to %" PRIu64 ", and not %" PRId64, map, got,
+		    number_in(wanted, "value"));
+}
+
+static double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+/* Returns the status. What it says on stderr is shown only if that is not 0. */
+static int spawn(struct run *run, const char *const *argv, int out)
+{
+	int said = memfd_create("stderr", MFD_CLOEXEC), status = 0;
+	posix_spawn_file_actions_t actions;
+	double start = now_ms();
+	struct blob text;
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, said, STDERR_FILENO);
+	errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+	if (errno || waitpid(pid, &status, 0) < 0)
+		status = fail("cannot run %s: %m\nthe benchmark is built only where there is nvcc",
+			      argv[0]);
+	else
+		status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	run->ms = now_ms() - start;
+	if (status > 0 && !blob_map(said, &text)) {
+		fwrite(text.data, 1, text.size, stderr);
+		blob_close(&text);
+	}
+	posix_spawn_file_actions_destroy(&actions);
+	close(said);
+	return status;
+}
+
+/* Runs @command, which ends in NULL, with the probe @name in it unless that is NULL. */
+static int run_program(struct run *run, const char *name, const char *const *command)
+{
+	int out = memfd_create("stdout", MFD_CLOEXEC), maps = memfd_create("maps", 0), status;
+	char *gpumap = installed_file("bin/gpumap"), *output = xasprintf("/dev/fd/%d", maps);
+	char *probe = xasprintf("%s/%s.bpf.o", run->folder, name ? name : "");
+	char *consumer = xasprintf("%s/consumer.so", run->folder);
+	const char *argv[32] = { gpumap, "run",	       "--json", "--threads", "1M", "--output",
+				 output, "--consumer", consumer, probe,	      "--" };
+	json_object *records, *report, *record;
+	size_t count = 0;
+
+	while (name && argv[count])
+		count++;
+	while ((argv[count++] = *command++))
+		;
+	/* The program and the consumer both write there. */
+	fcntl(out, F_SETFL, O_APPEND);
+	status = spawn(run, argv, out);
+	records = read_records(out);
+	report = read_records(maps);
+	for (size_t i = 0; !status && (record = item_at(records, i)); i++) {
+		if (!strcmp(text_in(record, "type"), "sample"))
+			json_object_array_add(run->samples, json_object_get(record));
+		else if (name)
+			status = check(record, report);
+	}
+	json_object_put(records);
+	json_object_put(report);
+	free(consumer);
+	free(probe);
+	free(output);
+	free(gpumap);
+	return status > 0 && status != EXIT_SKIPPED ?
+		       fail("a program of the benchmark ended with status %d", status) :
+	       status < 0 ? -1 :
+			    0;
+}
+
+static void add_start_sample(struct run *run, const char *variant)
+{
+	json_object *sample = json_record("sample");
+
+	json_add_text(sample, "row", "start");
+	json_add_text(sample, "of", variant);
+	json_object_object_add(sample, "value", json_object_new_double(run->ms));
+	json_object_array_add(run->samples, sample);
+}
+
+/* Whole processes, with and without gpumap by turns. One run gives both rows of memory. */
+static int compare_processes(struct run *run, const char *program, const char *row)
+{
+	static const char *const variants[] = { "bare", "control", "gpumap" };
+	bool is_start = !strcmp(row, "start"), is_memory = !is_start && strcmp(row, "launch") != 0;
+
+	if (is_memory && find(run->samples, "row", "growth"))
+		return 0;
+	for (int i = 0; i < 3 * (is_memory ? 1 : PROCESS_TURNS); i++) {
+		const char *variant = variants[(i + i / 3) % 3];
+
+		if (run_program(
+			    run, strcmp(variant, "gpumap") ? NULL : "launches",
+			    (const char *[]){ program, is_memory ? "memory" : row, variant, NULL }))
+			return -1;
+		if (is_start)
+			add_start_sample(run, variant);
+	}
+	return 0;
+}
+
+static int run_job(struct run *run, const char *program, const struct row *const *rows,
+		   size_t count)
+{
+	const char *command[16] = { program };
+	int err;
+
+	switch (rows[0]->job) {
+	case JOB_KERNELS:
+		for (size_t i = 0; i < count; i++)
+			command[i + 1] = rows[i]->name;
+		return run_program(run, "rows", command);
+	case JOB_MAILBOX:
+		return run_program(run, NULL, command);
+	case JOB_TRITON:
+		return run_program(run, "matmul", (const char *[]){ "python3", program, NULL });
+	default:
+		/* Fills the caches. */
+		err = run_program(run, "launches",
+				  (const char *[]){ program, "start", "gpumap", NULL });
+		for (size_t i = 0; i < count && !err; i++)
+			err = compare_processes(run, program, rows[i]->name);
+		return err;
+	}
+}
+
+int bench_run(const struct row *const *rows, size_t count, json_object *samples)
+{
+	static const char *const programs[] = { "kernels", "mailbox", "matmul.py", "launches" };
+	struct run run = { .folder = installed_file("lib/gpumap/bench"), .samples = samples };
+	char *program = xasprintf("%s/%s", run.folder, programs[rows[0]->job]);
+	int err = run_job(&run, program, rows, count);
+
+	free(program);
+	free(run.folder);
+	return err;
+}
