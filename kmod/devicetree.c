@@ -15,7 +15,7 @@
 #include <linux/platform_device.h>
 
 /* The driver core keeps a probe's error to itself, and insmod should fail with it. */
-static int probe_error = -ENODEV;
+static int probe_error;
 static bool bound;
 
 static const char *why_pages_are_unfit(struct gpumap_range range)
@@ -144,7 +144,11 @@ int gpumap_devicetree_register(void)
 		return err;
 
 	platform_driver_unregister(&gpumap_driver);
-	return probe_error;
+	if (probe_error)
+		return probe_error;
+
+	pr_err("the gpumap,pool node was not probed: it must be a child of the root or of a bus\n");
+	return -ENODEV;
 }
 
 void gpumap_devicetree_unregister(void)
