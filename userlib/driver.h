@@ -51,6 +51,7 @@ enum {
 #define CUDA_CALLS(X)                                                                           \
 	X(cuInit, , true, (unsigned int flags))                                                 \
 	X(cuGetErrorString, , true, (int result, const char **text))                            \
+	X(cuDriverGetVersion, , true, (int *version))                                           \
 	X(cuDeviceGetCount, , true, (int *count))                                               \
 	X(cuDeviceGetName, , true, (char *name, int size, int device))                          \
 	X(cuDeviceGetAttribute, , true, (int *value, int attribute, int device))                \

@@ -20,6 +20,7 @@ struct options {
 	bool json;
 	bool unsafe;
 	bool cpu;
+	bool full;
 	bool pin;
 	const char *output;
 	const char *consumer;
@@ -65,6 +66,7 @@ int probe_read(const char *probe, struct blob *object);
 /* The compiler writes to @diagnostics, or to stderr if that is -1. */
 int compile_probe(const char *path, int diagnostics, struct blob *object);
 
+int cmd_doctor(const struct options *options);
 int cmd_probes(const struct options *options);
 int cmd_run(const struct options *options);
 int cmd_exec(const struct options *options);

@@ -13,6 +13,8 @@ static const struct command commands[] = {
 	  "interval duration pin " SESSION_OPTIONS, 0, 1, true },
 	{ "probes", cmd_probes, "[NAME]", "List the ready-made probes, or print one's source", "",
 	  0, 1, false },
+	{ "doctor", cmd_doctor, "", "Check this machine, and say how to fix what is wrong",
+	  "full json backing", 0, 0, false },
 	{ "exec", cmd_exec, "PROBE", "Run the probe around an empty kernel, on the GPU or the CPU",
 	  "cpu grid block " SESSION_OPTIONS, 1, 1, false },
 	{ "check", cmd_check, "PROBE", "Load and check the probe, and run nothing",

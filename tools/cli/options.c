@@ -142,6 +142,8 @@ const char *backing_name(enum gpumap_backing backing)
 #define FIELD(name) offsetof(struct options, name)
 
 static const struct option_def defs[] = {
+	{ "full", 0, NULL, parse_flag, FIELD(full),
+	  "also check each ready-made probe on a known program" },
 	{ "cpu", 0, NULL, parse_flag, FIELD(cpu), "interpret the probe on the CPU; needs no GPU" },
 	{ "grid", 0, "X[,Y,Z]", parse_shape, FIELD(grid), "blocks in the launch (1)" },
 	{ "block", 0, "X[,Y,Z]", parse_shape, FIELD(block), "threads in a block (1)" },
