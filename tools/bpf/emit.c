@@ -2,6 +2,7 @@
 /* A translated program's outline: declarations, the walk over instructions, and the way out. */
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdlib.h>
 
 #include "emitter.h"
 
@@ -133,15 +134,20 @@ static void emit_end(struct emitter *e)
 
 char *emit_program(const struct object *obj, const struct program *prog)
 {
-	struct text text;
-	struct emitter e = { .out = text_open(&text), .obj = obj, .prog = prog };
+	struct text body, text;
+	struct emitter e = { .out = text_open(&body), .obj = obj, .prog = prog };
 
-	put(&e, "{ // gpumap: program %td", prog - obj->programs.at);
-	emit_start(&e);
+	/* The body comes first, for it decides what must be declared. */
 	for (e.pc = 0; e.pc < prog->insns.count; e.pc++)
 		if (prog->sites[e.pc].reached)
 			emit_insn(&e, &prog->insns.at[e.pc], &prog->sites[e.pc]);
 	emit_end(&e);
+
+	e.out = text_open(&text);
+	put(&e, "{ // gpumap: program %td", prog - obj->programs.at);
+	emit_start(&e);
+	fputs(text_close(&body), e.out);
+	free(body.data);
 	put(&e, "}");
 	return text_close(&text);
 }

@@ -56,6 +56,33 @@ static void emit_divide(struct emitter *e, const struct insn *insn, const struct
 	put(e, "selp.b%u %s, %s, %s, #p;", o->bits, o->a, remainder ? o->a : "0", o->spare);
 }
 
+/* The JIT would call a routine of 50 instructions. This is Granlund and Montgomery's multiplication. */
+static void emit_divide_by(struct emitter *e, const struct insn *insn, uint64_t divisor)
+{
+	unsigned int shift = 63 - __builtin_clzll(divisor - 1);
+	uint64_t excess = (2ULL << shift) - divisor;
+	uint64_t factor = ((unsigned __int128)excess << 64) / divisor + 1;
+
+	put(e, "mul.hi.u64 #t2, #r%u, %#" PRIx64 "; sub.u64 #t0, #r%u, #t2;", insn->dst, factor,
+	    insn->dst);
+	put(e, "shr.u64 #t0, #t0, 1; add.u64 #t0, #t0, #t2; shr.u64 #t0, #t0, %u;", shift);
+	if (BPF_OP(insn->code) == BPF_MOD)
+		put(e, "mul.lo.u64 #t0, #t0, %#" PRIx64 "; sub.u64 #t0, #r%u, #t0;", divisor,
+		    insn->dst);
+	put(e, "mov.b64 #r%u, #t0;", insn->dst);
+}
+
+/* Of an unsigned 64-bit division or remainder, if it is known; else 0. */
+static uint64_t known_divisor(const struct insn *insn, const struct site *site)
+{
+	if (!insn_is_wide(insn) || insn->off ||
+	    (BPF_OP(insn->code) != BPF_DIV && BPF_OP(insn->code) != BPF_MOD))
+		return 0;
+	if (!insn_has_src(insn))
+		return insn->imm;
+	return site->src.kinds == KIND_NUMBER && site->src.known ? site->src.bits : 0;
+}
+
 static void emit_operation(struct emitter *e, const struct insn *insn, const struct operands *o)
 {
 	const char *mnemonic = mnemonics[BPF_OP(insn->code) >> 4];
@@ -95,6 +122,8 @@ void emit_alu(struct emitter *e, const struct insn *insn, const struct site *sit
 {
 	if (BPF_OP(insn->code) == BPF_END) {
 		emit_byte_order(e, insn);
+	} else if (known_divisor(insn, site) > 1) {
+		emit_divide_by(e, insn, known_divisor(insn, site));
 	} else {
 		struct operands o = fetch_operands(e, insn);
 

@@ -43,8 +43,14 @@ static void emit_frame(struct emitter *e, unsigned int frame)
 		put(e, "mov.b64 #r%u, 0;", reg);
 		put_bounds(e, reg, -1);
 	}
-	put(e, ".local .align 8 .b8 __gpumap_frame%u[%u];", frame, size);
-	put(e, "cvta.local.u64 #t0, __gpumap_frame%u; add.u64 #r%u, #t0, %u;", frame, fp, size);
+	/* The JIT reserves local memory even if it is unused, and anew for each copy of the probe. */
+	if (use->in_memory || e->spilled & 1U << frame) {
+		put(e, ".local .align 8 .b8 __gpumap_frame%u[%u];", frame, size);
+		put(e, "cvta.local.u64 #t0, __gpumap_frame%u; add.u64 #r%u, #t0, %u;", frame, fp,
+		    size);
+	} else {
+		put(e, "mov.b64 #r%u, %u;", fp, 2 * FRAME_SIZE * (frame + 1));
+	}
 	put(e, "sub.u64 #b%u, #r%u, %u; mov.b64 #n%u, %u;", fp, fp, room, fp, room);
 	if (frame == e->prog->context_frame)
 		emit_context(e, frame);
@@ -87,6 +93,7 @@ void emit_spill_frame(struct emitter *e, unsigned int frame, unsigned int offset
 {
 	const struct frame_use *use = &e->prog->frame[frame];
 
+	e->spilled |= 1U << frame;
 	for (offset &= ~7U; !use->in_memory && offset < FRAME_SIZE; offset += 8)
 		put(e, "st.local.b64 [__gpumap_frame%u+%u], #r%u;", frame, offset - use->lowest,
 		    SLOT_REG(frame, offset));

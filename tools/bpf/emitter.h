@@ -22,6 +22,7 @@ struct emitter {
 	const struct program *prog;
 	size_t pc;
 	unsigned int labels;
+	uint32_t spilled; /* frames that some helper reads from memory */
 	bool can_stop;
 	bool can_exit;
 };
