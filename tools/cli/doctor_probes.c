@@ -145,7 +145,7 @@ enum verdict check_mailbox(struct doctor *doctor)
 	json_for_each_item(entry, entries)
 		answers += number(entry, "value");
 	json_object_put(records);
-	fail("%zu threads called the host and %.0f went on, on the %s", callers, answers,
+	fail("%zu threads called the host and %.0f were answered, on the %s", callers, answers,
 	     doctor->has_gpu ? "GPU" : "CPU executor, not on a GPU");
 	return judge(callers == threads && answers == (double)threads, "%zu", threads);
 }

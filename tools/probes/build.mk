@@ -27,3 +27,9 @@ $(O)/lib/gpumap/%.bpf.c: tools/%.bpf.c
 
 $(O)/lib/gpumap/include/%.h: trampoline/include/%.h
 	@install -D -m 644 $< $@
+
+# A program with something for them to find.
+all: $(if $(NVCC),$(O)/examples/mandelbrot)
+
+$(O)/examples/mandelbrot: tools/examples/mandelbrot.cu
+	$(call step,NVCC) $(NVCC) $< -o $@
