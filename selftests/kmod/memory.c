@@ -39,12 +39,25 @@ int driver_write(int driver, int handle, size_t offset, const void *data, size_t
 	return call(driver, GPUMAP_TEST_IOC_WRITE, &io);
 }
 
-/* Returns the bytes that it took. Memory stays fragmented until @driver is closed. */
+/*
+ * Returns the bytes that it took. Memory stays fragmented until @driver is closed. An allocation
+ * gives up on compaction early, so we compact in full and take what that frees, until it is nothing.
+ */
 long long driver_fragment(int driver)
 {
-	struct gpumap_test_fragment fragment;
+	struct gpumap_test_fragment round;
+	long long held = 0;
 
-	return call(driver, GPUMAP_TEST_IOC_FRAGMENT, &fragment) ?: (long long)fragment.held;
+	do {
+		int err = write_text("/proc/sys/vm/drop_caches", "3");
+
+		err = err ?: write_text("/proc/sys/vm/compact_memory", "1");
+		err = err ?: call(driver, GPUMAP_TEST_IOC_FRAGMENT, &round);
+		if (err)
+			return err;
+		held += (long long)round.held;
+	} while (round.held);
+	return held;
 }
 
 /* Returns the physical address at which all of the range lies in one piece, or 0. */
