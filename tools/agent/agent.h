@@ -8,6 +8,7 @@
 #define AGENT_AGENT_H
 
 #include "binding.h"
+#include "calls.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -19,6 +20,20 @@ int runner_ask(struct request *request, int fd, struct reply *reply, struct fds 
 void runner_tell(enum request_op op, uint32_t module, const char *fmt, ...)
 	__attribute__((format(printf, 3, 4)));
 #define report_problem(...) runner_tell(REQUEST_PROBLEM, 0, __VA_ARGS__)
+/* An enum wants; 0 without a runner. */
+unsigned int runner_wants(void);
+
+struct mapping {
+	char *data;
+	size_t size;
+};
+
+/* As runner_ask(), and maps the file that comes back. With none, @file has no data. */
+int runner_fetch(struct request *request, int fd, struct reply *reply, struct mapping *file);
+void mapping_close(struct mapping *file);
+
+/* function.c. From now on, a function's handle may stand for another function. */
+void functions_expire(void);
 
 /* image.c. The bytes that the driver would read at @image. */
 const void *image_extent(const void *image, size_t *size);
@@ -38,6 +53,17 @@ void registry_add(const struct patched *patched);
 void registry_remove(void *handle);
 /* Before a launch: fills the tables that the current context lacks. */
 void registry_prepare(void);
+
+/* The kernels that a context's launch probes run in. */
+struct launcher {
+	void *before, *after;
+};
+
+/* The current context's. If there is none, the runner has been told why. */
+bool registry_launcher(struct launcher *launcher);
+/* The one, of any context, that @function belongs to. */
+bool registry_launcher_of(void *function, struct launcher *launcher);
+
 /* Calls binding_publish() or binding_flush() for each context. */
 void registry_publish(void);
 void registry_flush(void);

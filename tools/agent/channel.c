@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -73,4 +75,49 @@ void runner_tell(enum request_op op, uint32_t module, const char *fmt, ...)
 	vsnprintf(request.text, sizeof(request.text), fmt, args);
 	va_end(args);
 	runner_ask(&request, -1, &reply, &fds);
+}
+
+int runner_fetch(struct request *request, int fd, struct reply *reply, struct mapping *file)
+{
+	struct fds fds = { 0 };
+	int err = runner_ask(request, fd, reply, &fds);
+	struct stat st;
+	void *data;
+
+	*file = (struct mapping){ 0 };
+	if (err || !fds.count)
+		return err;
+	data = fstat(fds.at[0], &st) ? MAP_FAILED :
+				       mmap(NULL, st.st_size, PROT_READ, MAP_PRIVATE, fds.at[0], 0);
+	if (data == MAP_FAILED)
+		err = -errno;
+	else
+		*file = (struct mapping){ data, st.st_size };
+	fds_close(&fds);
+	return err;
+}
+
+void mapping_close(struct mapping *file)
+{
+	if (file->data)
+		munmap(file->data, file->size);
+	file->data = NULL;
+}
+
+unsigned int runner_wants(void)
+{
+	/* Threads that race here get the same answer. */
+	static int wants = -1;
+	int known = __atomic_load_n(&wants, __ATOMIC_RELAXED);
+
+	if (known < 0) {
+		struct reply reply;
+		struct fds fds;
+
+		known = runner_ask(&(struct request){ .op = REQUEST_HELLO }, -1, &reply, &fds) ?
+				0 :
+				reply.wants;
+		__atomic_store_n(&wants, known, __ATOMIC_RELAXED);
+	}
+	return known;
 }

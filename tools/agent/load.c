@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "hooks.h"
-#include "pin.h"
 
 /* The arguments of any of the loaders. */
 struct load {
@@ -180,7 +179,7 @@ static bool load_patched(const struct load *load)
 	struct patched patched = { .is_library = load->is_library };
 	int result;
 
-	if (pin_only() || !fetch_patched(load, &patched))
+	if (!(runner_wants() & WANTS_IMAGES) || !fetch_patched(load, &patched))
 		return false;
 	result = load_text(load, &patched);
 	if (result) {

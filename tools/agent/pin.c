@@ -35,11 +35,6 @@ static bool pinning(void)
 	return tally;
 }
 
-bool pin_only(void)
-{
-	return pinning() && !tally->has_probe;
-}
-
 /* Returns true the first time for each outcome. */
 static bool count(enum pin_outcome outcome, size_t size)
 {
@@ -80,9 +75,9 @@ HOOK(cuMemHostGetFlags, , 2030, unsigned int *flags, void *ptr)
 	struct gpumap_context context;
 	struct pin_block block;
 
-	/* The driver knows only the flags that the whole buffer was registered with. */
+	/* With unified addressing, the driver says this of all that it has not write-combined. */
 	if (!result && pin_heap_find(ptr, &block, &context))
-		*flags = block.flags | CUDA_HOST_DEVICEMAP;
+		*flags = CUDA_HOST_DEVICEMAP;
 	return result;
 }
 

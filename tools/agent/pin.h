@@ -21,16 +21,12 @@ enum pin_outcome {
 /* The reply to REQUEST_PIN is a buffer with this in it. All of the target's processes add to it. */
 struct pin_tally {
 	uint32_t backing; /* enum gpumap_backing, as the user asked */
-	uint32_t has_probe;
 	uint64_t freed; /* by the target, of those that were served */
 	struct {
 		uint64_t count;
 		uint64_t bytes;
 	} outcomes[PIN_OUTCOMES];
 };
-
-/* pin.c. Is this a run with --pin and no probe, whose modules nobody wants to see? */
-bool pin_only(void);
 
 /* pin_heap.c. The memory that is served. As the driver's does, it ends with its context. */
 

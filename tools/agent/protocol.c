@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -55,4 +56,21 @@ void fds_close(struct fds *fds)
 {
 	while (fds->count)
 		close(fds->at[--fds->count]);
+}
+
+int memfd_of(const void *data, size_t size)
+{
+	int fd = memfd_create("gpumap", MFD_CLOEXEC);
+
+	for (size_t done = 0; fd >= 0 && done < size;) {
+		ssize_t written =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+
+		if (written < 0) {
+			close(fd);
+			return -1;
+		}
+		done += written;
+	}
+	return fd;
 }

@@ -11,10 +11,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <gpumap/probe_context.h>
 #include <gpumap/probe_layout.h>
 
 #define RUNNER_VARIABLE "GPUMAP_RUNNER"
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* How old the host's view of device memory may be while the target runs. */
 #define PUBLISH_INTERVAL_MS 100
@@ -26,6 +27,36 @@ enum request_op {
 	REQUEST_UNPROBED, /* a context runs without its probes, for the reason in @text */
 	REQUEST_PROBLEM, /* @text is for the user */
 	REQUEST_PIN, /* with --pin, the reply has the fd of a struct pin_tally */
+	REQUEST_HELLO, /* the reply has @wants */
+	REQUEST_KERNEL, /* with the fd of a name that is being launched; the reply has its @probes */
+	REQUEST_LAUNCHER, /* the reply has the fd of the PTX that launch probes run in */
+};
+
+enum wants {
+	WANTS_KERNELS = 1 << 0, /* to hear of each that is launched; set if any other is */
+	WANTS_IMAGES = 1 << 1,
+	WANTS_LAUNCH_PROBES = 1 << 2,
+};
+
+/* A kernel's launch probes, with a bit for each program of the kind. */
+struct kernel_probes {
+	uint64_t kernel;
+	uint64_t before, after;
+};
+
+static inline bool has_probes(const struct kernel_probes *probes)
+{
+	return probes->before || probes->after;
+}
+
+/* The launcher's two kernels, and the one parameter of each. */
+#define LAUNCH_BEFORE "__gpumap_before_launch"
+#define LAUNCH_AFTER "__gpumap_after_launch"
+
+struct launch_block {
+	struct gpu_ctx ctx;
+	uint64_t before, after; /* the programs to run */
+	uint64_t tag; /* pairs the two kernels, if the first was given an @after */
 };
 
 struct request {
@@ -61,6 +92,8 @@ struct layout {
 
 struct reply {
 	uint32_t module;
+	uint32_t wants; /* enum wants */
+	struct kernel_probes probes;
 	struct layout layout; /* an fd comes with each region */
 };
 
@@ -73,5 +106,8 @@ struct fds {
 int message_send(int sock, const void *data, size_t size, const struct fds *fds);
 int message_receive(int sock, void *data, size_t size, struct fds *fds);
 void fds_close(struct fds *fds);
+
+/* A file in memory with these bytes, or -1 with errno. */
+int memfd_of(const void *data, size_t size);
 
 #endif

@@ -17,6 +17,7 @@ struct context {
 	bool broken; /* its probes are off, and the runner has been told */
 	uint64_t filled; /* the serial of the last library whose table it has */
 	struct binding binding;
+	struct launcher launcher; /* once a launch has needed it */
 	struct context *next;
 };
 
@@ -31,6 +32,7 @@ static uint64_t generation;
 static __thread struct {
 	uint64_t generation;
 	void *context;
+	struct launcher launcher;
 } prepared __attribute__((tls_model("initial-exec")));
 
 static void next_generation(void)
@@ -78,6 +80,15 @@ static void give_up(struct context *context)
 	runner_tell(REQUEST_UNPROBED, 0, "%s", gpumap_last_error());
 }
 
+/* As current_context(), but makes none. */
+static struct context *known_context(void *handle)
+{
+	for (struct context *context = contexts; context; context = context->next)
+		if (context->id.handle == handle && !context->broken)
+			return context;
+	return NULL;
+}
+
 /* Returns NULL if probes cannot run in the current context. */
 static struct context *current_context(void)
 {
@@ -104,7 +115,7 @@ static struct context *current_context(void)
 	return context;
 }
 
-static void fill_table(struct context *context, const struct patched *patched)
+static int upload_table(struct context *context, void *handle, bool is_library)
 {
 	struct gpumap_visit visit;
 	uint64_t address;
@@ -112,14 +123,19 @@ static void fill_table(struct context *context, const struct patched *patched)
 	int err = gpumap_context_enter(&context->id, &visit), result;
 
 	if (!err) {
-		result = (patched->is_library ? gpumap_cuda.cuLibraryGetGlobal :
-						gpumap_cuda.cuModuleGetGlobal)(
-			&address, &size, patched->handle, GPUMAP_TABLE_SYMBOL);
+		result = (is_library ? gpumap_cuda.cuLibraryGetGlobal :
+				       gpumap_cuda.cuModuleGetGlobal)(&address, &size, handle,
+								      GPUMAP_TABLE_SYMBOL);
 		err = result ? gpumap_cuda_fail(result, "load it into a context") :
 			       gpumap_cuda_upload(address, &context->binding.table, size);
 		gpumap_context_leave(&visit);
 	}
-	if (err)
+	return err;
+}
+
+static void fill_table(struct context *context, const struct patched *patched)
+{
+	if (upload_table(context, patched->handle, patched->is_library))
 		runner_tell(REQUEST_REJECTED, patched->number, "%s", gpumap_last_error());
 }
 
@@ -142,6 +158,7 @@ void registry_add(const struct patched *patched)
 
 void registry_remove(void *handle)
 {
+	functions_expire();
 	pthread_mutex_lock(&lock);
 	for (struct module **link = &modules, *module; (module = *link); link = &module->next) {
 		if (module->patched.handle != handle)
@@ -165,7 +182,7 @@ void registry_prepare(void)
 		return;
 
 	pthread_mutex_lock(&lock);
-	context = modules ? current_context() : NULL;
+	context = modules ? current_context() : known_context(handle);
 	if (context) {
 		for (struct module *module = modules; module && module->serial > context->filled;
 		     module = module->next)
@@ -176,7 +193,85 @@ void registry_prepare(void)
 	}
 	prepared.generation = now;
 	prepared.context = handle;
+	prepared.launcher = (struct launcher){ 0 };
 	pthread_mutex_unlock(&lock);
+}
+
+static int load_launcher(struct context *context, const char *ptx)
+{
+	struct launcher launcher;
+	void *module;
+	int result, err = load_ptx(ptx, &module);
+
+	if (err)
+		return err;
+	result = gpumap_cuda.cuModuleGetFunction(&launcher.before, module, LAUNCH_BEFORE) ?:
+			 gpumap_cuda.cuModuleGetFunction(&launcher.after, module, LAUNCH_AFTER);
+	err = result ? gpumap_cuda_fail(result, "find the launch probes") :
+		       upload_table(context, module, false);
+	if (!err)
+		context->launcher = launcher;
+	return err;
+}
+
+static int open_launcher(struct context *context)
+{
+	struct gpumap_visit visit;
+	struct mapping ptx;
+	struct reply reply;
+	int err = runner_fetch(&(struct request){ .op = REQUEST_LAUNCHER }, -1, &reply, &ptx);
+
+	if (!ptx.data)
+		return gpumap_fail(EIO, "cannot get the launch probes from the runner: %s",
+				   strerror(err ? -err : ENOMEM));
+	err = gpumap_context_enter(&context->id, &visit);
+	if (!err) {
+		err = load_launcher(context, ptx.data);
+		gpumap_context_leave(&visit);
+	}
+	mapping_close(&ptx);
+	next_generation();
+	return err;
+}
+
+/* registry_prepare() has been called, and has dropped the thread's copy if that was stale. */
+bool registry_launcher(struct launcher *launcher)
+{
+	struct context *context;
+	void *handle = NULL;
+
+	if (gpumap_cuda_open() || gpumap_cuda.cuCtxGetCurrent(&handle) || !handle) {
+		report_problem("launch probes miss what a thread launches with no current context");
+		return false;
+	}
+	if (!prepared.launcher.before) {
+		pthread_mutex_lock(&lock);
+		context = current_context();
+		if (context && !context->launcher.before && open_launcher(context)) {
+			give_up(context);
+		} else if (context) {
+			registry_prepare();
+			prepared.launcher = context->launcher;
+			__atomic_store_n(&context->binding.counters->flushed, 0, __ATOMIC_RELAXED);
+		}
+		pthread_mutex_unlock(&lock);
+	}
+	*launcher = prepared.launcher;
+	return launcher->before;
+}
+
+bool registry_launcher_of(void *function, struct launcher *launcher)
+{
+	struct context *context;
+
+	pthread_mutex_lock(&lock);
+	for (context = contexts; context; context = context->next) {
+		*launcher = context->launcher;
+		if (function && (function == launcher->before || function == launcher->after))
+			break;
+	}
+	pthread_mutex_unlock(&lock);
+	return context;
 }
 
 /* @only is a context's handle, or NULL for all. */
@@ -214,6 +309,7 @@ void registry_flush(void)
 
 void registry_teardown_end(void *destroyed)
 {
+	functions_expire();
 	for (struct context **link = &contexts, *context; (context = *link);) {
 		if (context->id.handle != destroyed && !gpumap_context_gone(&context->id)) {
 			link = &context->next;

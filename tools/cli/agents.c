@@ -84,10 +84,37 @@ static void serve_pin(struct exchange *x)
 		x->sent.at[x->sent.count++] = gpumap_buf_fd(x->session->pin);
 }
 
+static void serve_hello(struct exchange *x)
+{
+	x->reply.wants = attach_wants(&x->session->attacher);
+}
+
+static void serve_kernel(struct exchange *x)
+{
+	struct blob name = { 0 };
+
+	if (x->received.count && !blob_map(x->received.at[0], &name) &&
+	    memchr(name.data, 0, name.size))
+		x->reply.probes = attach_launch(&x->session->attacher, name.data);
+	blob_close(&name);
+}
+
+static void serve_launcher(struct exchange *x)
+{
+	char *text = attach_launcher(&x->session->attacher);
+
+	x->patched = memfd_of(text, strlen(text) + 1);
+	if (x->patched >= 0)
+		x->sent.at[x->sent.count++] = x->patched;
+	free(text);
+}
+
 static void (*const handlers[])(struct exchange *x) = {
-	[REQUEST_LOAD] = serve_load,	   [REQUEST_REJECTED] = serve_rejected,
-	[REQUEST_CONTEXT] = serve_context, [REQUEST_UNPROBED] = serve_unprobed,
-	[REQUEST_PROBLEM] = serve_problem, [REQUEST_PIN] = serve_pin,
+	[REQUEST_LOAD] = serve_load,	     [REQUEST_REJECTED] = serve_rejected,
+	[REQUEST_CONTEXT] = serve_context,   [REQUEST_UNPROBED] = serve_unprobed,
+	[REQUEST_PROBLEM] = serve_problem,   [REQUEST_PIN] = serve_pin,
+	[REQUEST_HELLO] = serve_hello,	     [REQUEST_KERNEL] = serve_kernel,
+	[REQUEST_LAUNCHER] = serve_launcher,
 };
 
 void agent_answer(struct session *session, int sock, pid_t pid)

@@ -165,6 +165,37 @@ void attach_rejected(struct attacher *attacher, size_t number, const char *why)
 	}
 }
 
+struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
+{
+	struct kernel *kernel = kernels_add(&attacher->kernels, name);
+	struct kernel_probes probes = { .kernel = kernel->id };
+
+	attacher->modules_seen++;
+	vec_for_each(prog, attacher->obj->programs) {
+		int bit = launch_bit(attacher->obj, prog);
+
+		if (bit >= 0 && kernel_matches(kernel, prog->targets))
+			*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL
+											     << bit;
+	}
+	kernel->launched = true;
+	kernel->launch_probed = has_probes(&probes);
+	return probes;
+}
+
+unsigned int attach_wants(const struct attacher *attacher)
+{
+	unsigned int wants = 0;
+
+	vec_for_each(prog, attacher->obj->programs) {
+		if (launch_bit(attacher->obj, prog) >= 0)
+			wants |= WANTS_KERNELS | WANTS_LAUNCH_PROBES;
+		else if (prog->attach != ATTACH_NONE && !prog->why_not)
+			wants |= WANTS_KERNELS | WANTS_IMAGES;
+	}
+	return wants;
+}
+
 int attach_verdict(const struct attacher *attacher, const struct program *prog)
 {
 	const struct kernel *unreachable = NULL;
@@ -173,6 +204,9 @@ int attach_verdict(const struct attacher *attacher, const struct program *prog)
 	if (prog->why_not)
 		return fail("%s", prog->why_not);
 	vec_for_each(kernel, attacher->kernels.all) {
+		if ((*kernel)->launched && launch_bit(attacher->obj, prog) >= 0 &&
+		    kernel_matches(*kernel, prog->targets))
+			return 0;
 		if (!goes_in(prog, *kernel))
 			continue;
 		if ((*kernel)->probed)

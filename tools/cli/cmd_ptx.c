@@ -49,6 +49,8 @@ int cmd_ptx(const struct options *options)
 		attacher_init(&attacher, &obj);
 		if (options->operands.count > 1)
 			err = print_first_patched(&attacher, options->operands.at[1], options->sm);
+		else if (attach_wants(&attacher) == (WANTS_KERNELS | WANTS_LAUNCH_PROBES))
+			print_text(attach_launcher(&attacher));
 		else
 			print_text(attach_to_empty_kernel(&attacher,
 							  options->sm ? options->sm : DEFAULT_SM));

@@ -14,6 +14,8 @@ struct kernel {
 	char *function; /* "ns::add<int>" */
 
 	size_t probed; /* in this many modules */
+	bool launched;
+	bool launch_probed;
 	char *why_not; /* a probe that matched it could not go in, in some module */
 };
 

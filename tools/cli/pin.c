@@ -33,7 +33,6 @@ int pin_open(struct session *session)
 		return fail("%s", gpumap_last_error());
 	tally = gpumap_buf_ptr(session->pin);
 	tally->backing = session->options->backing;
-	tally->has_probe = session->options->operands.count;
 	return 0;
 }
 

@@ -38,12 +38,12 @@ static void report_kernels(const struct session *session, json_object *summary)
 		const struct kernel *kernel = *at;
 		json_object *item;
 
-		if (!kernel->probed && !kernel->why_not)
+		if (!kernel->probed && !kernel->launch_probed && !kernel->why_not)
 			continue;
 		item = json_append_object(list);
 		json_add_text(item, "name", kernel->name);
 		json_add_text(item, "demangled", kernel->signature);
-		json_add_bool(item, "probed", kernel->probed);
+		json_add_bool(item, "probed", kernel->probed || kernel->launch_probed);
 		json_add_text(item, "reason", kernel->why_not);
 		if (kernel->why_not && skipped++ < SHOWN_KERNELS)
 			warn("%s %s: %s", kernel->probed ? "partly probed" : "skipped",

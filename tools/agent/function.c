@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: MIT
+/* Knows, for each function that is launched, its probes and its parameters. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "hooks.h"
+#include "launch.h"
+
+#define BUCKET_BITS 10
+
+/* The keys of a launch's `extra`. */
+#define EXTRA_BUFFER ((void *)1)
+#define EXTRA_SIZE ((void *)2)
+
+struct description {
+	struct kernel_probes probes;
+	unsigned int param_count;
+	struct {
+		uint16_t offset, size;
+	} params[GPU_ARG_WORDS];
+};
+
+struct function {
+	void *handle;
+	uint64_t era; /* that @description is from; 0 for none */
+	char *name; /* kept only for a driver that cannot be asked */
+	struct description description;
+	struct function *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct function *buckets[1 << BUCKET_BITS];
+static uint64_t era = 1;
+
+static void reset_lock(void)
+{
+	pthread_mutex_init(&lock, NULL);
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, reset_lock);
+}
+
+void functions_expire(void)
+{
+	__atomic_fetch_add(&era, 1, __ATOMIC_RELAXED);
+}
+
+/* Called locked. A record is never freed, but the driver uses its handles again. */
+static struct function *record_of(void *handle)
+{
+	struct function **bucket =
+		&buckets[(uintptr_t)handle * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+	struct function *function = *bucket;
+
+	while (function && function->handle != handle)
+		function = function->next;
+	if (function)
+		return function;
+	function = calloc(1, sizeof(*function));
+	if (function) {
+		function->handle = handle;
+		function->next = *bucket;
+		*bucket = function;
+	}
+	return function;
+}
+
+static char *remembered_name(void *handle)
+{
+	struct function *function;
+	char *name;
+
+	pthread_mutex_lock(&lock);
+	function = record_of(handle);
+	name = function && function->name ? strdup(function->name) : NULL;
+	pthread_mutex_unlock(&lock);
+	return name;
+}
+
+/* Before CUDA 12.3, a name is to be had only as the handle is made. */
+static bool must_remember_names(void)
+{
+	return runner_wants() && !agent_calls()->cuFuncGetName;
+}
+
+static void remember_name(void *handle, char *name)
+{
+	struct function *function;
+
+	pthread_mutex_lock(&lock);
+	function = record_of(handle);
+	free(function ? function->name : name);
+	if (function)
+		function->name = name;
+	pthread_mutex_unlock(&lock);
+}
+
+#define BY_NAME_HOOK(call, since)                                   \
+	HOOK(call, , since, void **out, void *in, const char *name) \
+	{                                                           \
+		int result = REAL(call, out, in, name);             \
+                                                                    \
+		if (!result && must_remember_names())               \
+			remember_name(*out, strdup(name));          \
+		return result;                                      \
+	}
+
+BY_NAME_HOOK(cuModuleGetFunction, 2000)
+BY_NAME_HOOK(cuLibraryGetKernel, 12000)
+
+HOOK(cuKernelGetFunction, , 12000, void **function, void *kernel)
+{
+	int result = REAL(cuKernelGetFunction, function, kernel);
+
+	if (!result && must_remember_names())
+		remember_name(*function, remembered_name(kernel));
+	return result;
+}
+
+static void read_params(void *handle, bool is_kernel, struct description *description)
+{
+	__typeof__(agent_calls()->cuFuncGetParamInfo) get =
+		is_kernel ? agent_calls()->cuKernelGetParamInfo : agent_calls()->cuFuncGetParamInfo;
+	size_t offset, size;
+
+	if (!get)
+		return report_problem(
+			"launch probes read a kernel's arguments as zero: that needs the driver of CUDA 12.4");
+	for (unsigned int i = 0; i < GPU_ARG_WORDS && !get(handle, i, &offset, &size); i++) {
+		description->params[i].offset = offset;
+		description->params[i].size = size;
+		description->param_count++;
+	}
+}
+
+/* Left to its first launch, the loading would count as the kernel's time. */
+static void load_now(void *handle, bool is_kernel)
+{
+	int registers;
+
+	if (!is_kernel || !CALL(cuKernelGetFunction, &handle, handle))
+		CALL(cuFuncGetAttribute, &registers, CUDA_FUNCTION_REGISTERS, handle);
+}
+
+static void ask_about(const char *name, struct kernel_probes *probes)
+{
+	struct request request = { .op = REQUEST_KERNEL };
+	int fd = memfd_of(name, strlen(name) + 1);
+	struct reply reply;
+	struct fds fds;
+
+	if (fd < 0)
+		return report_problem(
+			"a kernel's launches are missed: cannot pass its name on: %m");
+	if (!runner_ask(&request, fd, &reply, &fds))
+		*probes = reply.probes;
+	close(fd);
+}
+
+static void learn(void *handle, struct description *description)
+{
+	const char *name = NULL;
+	char *remembered = NULL;
+	bool is_kernel = false;
+
+	*description = (struct description){ 0 };
+	if (!agent_calls()->cuFuncGetName)
+		name = remembered = remembered_name(handle);
+	else if (CALL(cuFuncGetName, &name, handle))
+		is_kernel = !CALL(cuKernelGetName, &name, handle);
+	if (!name)
+		return report_problem(
+			"a kernel's launches are missed: the driver does not tell its name");
+	ask_about(name, &description->probes);
+	free(remembered);
+	if (!has_probes(&description->probes))
+		return;
+	load_now(handle, is_kernel);
+	read_params(handle, is_kernel, description);
+}
+
+/* The driver and the runner are asked without the lock, which other launches need. */
+static bool look_up(void *handle, struct description *description)
+{
+	uint64_t now = __atomic_load_n(&era, __ATOMIC_RELAXED);
+	struct function *function;
+	bool known, probed;
+
+	pthread_mutex_lock(&lock);
+	function = record_of(handle);
+	known = function && function->era == now;
+	probed = known && has_probes(&function->description.probes);
+	if (probed)
+		*description = function->description;
+	pthread_mutex_unlock(&lock);
+	if (known)
+		return probed;
+
+	learn(handle, description);
+	pthread_mutex_lock(&lock);
+	if (function) {
+		function->description = *description;
+		function->era = now;
+	}
+	pthread_mutex_unlock(&lock);
+	return has_probes(&description->probes);
+}
+
+static const char *find_param(const struct launch *launch, const struct description *description,
+			      unsigned int index)
+{
+	size_t offset = description->params[index].offset, size = 0;
+	const char *buffer = NULL;
+
+	if (launch->params)
+		return launch->params[index];
+	for (void **key = launch->extra; key && (*key == EXTRA_BUFFER || *key == EXTRA_SIZE);
+	     key += 2) {
+		if (*key == EXTRA_BUFFER)
+			buffer = key[1];
+		else if (key[1])
+			size = *(size_t *)key[1];
+	}
+	return buffer && offset + description->params[index].size <= size ? buffer + offset : NULL;
+}
+
+bool launch_describe(const struct launch *launch, struct launch_block *block)
+{
+	struct description description;
+	size_t word = 0;
+
+	if (!launch->function || !runner_wants() || !look_up(launch->function, &description))
+		return false;
+	*block = (struct launch_block){ .ctx.kernel = description.probes.kernel,
+					.before = description.probes.before,
+					.after = description.probes.after };
+	memcpy(block->ctx.grid, launch->shape.grid, sizeof(block->ctx.grid));
+	memcpy(block->ctx.block, launch->shape.block, sizeof(block->ctx.block));
+	for (unsigned int i = 0; i < description.param_count && word < GPU_ARG_WORDS; i++) {
+		size_t size = description.params[i].size, room = 8 * (GPU_ARG_WORDS - word);
+		const char *value = find_param(launch, &description, i);
+
+		if (value)
+			memcpy(&block->ctx.args[word], value, size < room ? size : room);
+		word += (size + 7) / 8;
+	}
+	return true;
+}

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Launch probes in graphs. Their nodes go in as a graph is instantiated or used for an update, so a
+ * captured graph and a built one are alike, and the program's nodes keep their handles and edges.
+ * Nodes and edges are only ever added, since a graph that allocates memory can lose neither.
+ *
+ * Nothing is kept here. A kernel's two nodes are known by their functions, and by their places: the
+ * first has no other dependent, and the second no other dependency.
+ */
+#include <stdlib.h>
+
+#include "hooks.h"
+#include "launch.h"
+
+#define EDGE_DATA_SIZE 8
+
+struct nodes {
+	void **at;
+	size_t count;
+};
+
+/* The start of a CUgraphNodeParams. */
+struct cuda_node {
+	int type;
+	int reserved[3];
+	union {
+		struct cuda_kernel_node kernel;
+		void *graph;
+	};
+};
+
+enum side {
+	BEFORE,
+	AFTER,
+	NOT_OURS
+};
+
+/* The functions here return a CUresult, and leave their lists to be freed whatever it is. */
+
+static int make_room(struct nodes *nodes)
+{
+	nodes->at = calloc(nodes->count + 1, sizeof(void *) + EDGE_DATA_SIZE);
+	return nodes->at ? 0 : CUDA_OUT_OF_MEMORY;
+}
+
+static int list_nodes(void *graph, struct nodes *nodes)
+{
+	int result = CALL(cuGraphGetNodes, graph, NULL, &nodes->count);
+
+	if (result || !nodes->count)
+		return result;
+	return make_room(nodes) ?: CALL(cuGraphGetNodes, graph, nodes->at, &nodes->count);
+}
+
+/* The first forms of these calls refuse to tell of a programmatic edge. */
+static int ask_neighbours(void *node, enum side side, struct nodes *nodes)
+{
+	void *edges = nodes->at ? nodes->at + nodes->count : NULL;
+
+	if (agent_calls()->cuGraphNodeGetDependencies_v2)
+		return side == BEFORE ? CALL(cuGraphNodeGetDependencies_v2, node, nodes->at, edges,
+					     &nodes->count) :
+					CALL(cuGraphNodeGetDependentNodes_v2, node, nodes->at,
+					     edges, &nodes->count);
+	return side == BEFORE ? CALL(cuGraphNodeGetDependencies, node, nodes->at, &nodes->count) :
+				CALL(cuGraphNodeGetDependentNodes, node, nodes->at, &nodes->count);
+}
+
+static int list_neighbours(void *node, enum side side, struct nodes *nodes)
+{
+	int result = ask_neighbours(node, side, nodes);
+
+	if (result || !nodes->count)
+		return result;
+	return make_room(nodes) ?: ask_neighbours(node, side, nodes);
+}
+
+static bool read_kernel(void *node, struct cuda_kernel_node *kernel)
+{
+	int type;
+
+	*kernel = (struct cuda_kernel_node){ 0 };
+	if (CALL(cuGraphNodeGetType, node, &type) || type != CUDA_NODE_KERNEL)
+		return false;
+	return agent_calls()->cuGraphKernelNodeGetParams_v2 ?
+		       !CALL(cuGraphKernelNodeGetParams_v2, node, kernel) :
+		       !CALL(cuGraphKernelNodeGetParams, node, kernel);
+}
+
+static enum side side_of(void *node)
+{
+	struct cuda_kernel_node kernel;
+	struct launcher launcher;
+
+	if (!read_kernel(node, &kernel) || !registry_launcher_of(kernel.function, &launcher))
+		return NOT_OURS;
+	return kernel.function == launcher.before ? BEFORE : AFTER;
+}
+
+static void *find_ours(void *node, enum side side)
+{
+	struct nodes nodes = { 0 };
+	void *found = NULL;
+
+	if (!list_neighbours(node, side, &nodes))
+		for (size_t i = 0; i < nodes.count && !found; i++)
+			found = side_of(nodes.at[i]) == side ? nodes.at[i] : NULL;
+	free(nodes.at);
+	return found;
+}
+
+/* With no probes, the block is one that does nothing. */
+static bool describe(void *node, const struct cuda_kernel_node *kernel, struct launch_block *block)
+{
+	struct launch launch = { kernel->function ? kernel->function : kernel->kernel,
+				 kernel->shape, kernel->params, kernel->extra };
+
+	*block = (struct launch_block){ 0 };
+	if (!launch_describe(&launch, block))
+		return false;
+	block->tag = block->after ? (uintptr_t)node : 0;
+	return true;
+}
+
+/* In @exec, or in the graph itself if that is NULL. */
+static int set_block(void *exec, void *ours, struct launch_block *block)
+{
+	struct cuda_kernel_node kernel;
+
+	if (!ours || !read_kernel(ours, &kernel))
+		return CUDA_INVALID_VALUE;
+	kernel.params = (void *[]){ block };
+	kernel.extra = NULL;
+	return exec ? CALL(cuGraphExecKernelNodeSetParams, exec, ours, &kernel) :
+		      CALL(cuGraphKernelNodeSetParams, ours, &kernel);
+}
+
+static int add_ours(void *graph, void *node, const struct launcher *launcher,
+		    struct launch_block *block)
+{
+	struct cuda_kernel_node kernel = { launcher->before,
+					   { { 1, 1, 1 }, { 1, 1, 1 }, 0 },
+					   .params = (void *[]){ block } };
+	struct nodes earlier = { 0 }, later = { 0 };
+	void *before, *after;
+	int result;
+
+	result = list_neighbours(node, BEFORE, &earlier) ?: list_neighbours(node, AFTER, &later);
+	if (!result)
+		result =
+			CALL(cuGraphAddKernelNode, &before, graph, earlier.at, earlier.count, &kernel) ?:
+				CALL(cuGraphAddDependencies, graph, &before, &node, 1);
+	kernel.function = launcher->after;
+	if (!result)
+		result = CALL(cuGraphAddKernelNode, &after, graph, &node, 1, &kernel);
+	for (size_t i = 0; i < later.count && !result; i++)
+		result = CALL(cuGraphAddDependencies, graph, &after, &later.at[i], 1);
+	free(earlier.at);
+	free(later.at);
+	return result;
+}
+
+static void report_missed(int result)
+{
+	if (!result)
+		return;
+	gpumap_cuda_fail(result, "put them beside it");
+	report_problem("launch probes miss a node of a graph: %s", gpumap_last_error());
+}
+
+static int wrap_kernel(void *graph, void *node)
+{
+	struct cuda_kernel_node kernel;
+	struct launch_block block;
+	struct launcher launcher;
+	void *before;
+
+	if (!read_kernel(node, &kernel))
+		return CUDA_INVALID_VALUE;
+	if (!describe(node, &kernel, &block))
+		return 0;
+	before = find_ours(node, BEFORE);
+	if (before)
+		return set_block(NULL, before, &block) ?:
+			       set_block(NULL, find_ours(node, AFTER), &block);
+	return registry_launcher(&launcher) ? add_ours(graph, node, &launcher, &block) : 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its graphs */
+static void wrap_graph(void *graph)
+{
+	struct nodes nodes = { 0 };
+	int type, result;
+	void *child;
+
+	if (!graph || !runner_wants())
+		return;
+	registry_prepare();
+	result = list_nodes(graph, &nodes);
+	report_missed(result);
+	/* Since the last time, a kernel may have been changed or taken out. */
+	for (size_t i = 0; !result && i < nodes.count; i++) {
+		if (side_of(nodes.at[i]) == NOT_OURS)
+			continue;
+		report_missed(set_block(NULL, nodes.at[i], &(struct launch_block){ 0 }));
+		nodes.at[i] = NULL;
+	}
+	for (size_t i = 0; !result && i < nodes.count; i++) {
+		if (!nodes.at[i] || CALL(cuGraphNodeGetType, nodes.at[i], &type))
+			continue;
+		if (type == CUDA_NODE_KERNEL)
+			report_missed(wrap_kernel(graph, nodes.at[i]));
+		else if (type == CUDA_NODE_GRAPH &&
+			 !CALL(cuGraphChildGraphNodeGetGraph, nodes.at[i], &child))
+			wrap_graph(child);
+		else if (type == CUDA_NODE_CONDITIONAL && runner_wants() & WANTS_LAUNCH_PROBES)
+			report_problem(
+				"launch probes miss the kernels inside a graph's conditional node");
+	}
+	free(nodes.at);
+}
+
+/* Passes on @result, that of the program's own change to @node. */
+static int follow_change(int result, void *exec, void *node, const struct cuda_kernel_node *kernel)
+{
+	struct launch_block block;
+	void *before;
+	bool probed;
+
+	if (result)
+		return result;
+	probed = describe(node, kernel, &block);
+	before = runner_wants() & WANTS_LAUNCH_PROBES ? find_ours(node, BEFORE) : NULL;
+	if (before)
+		report_missed(set_block(exec, before, &block) ?:
+				      set_block(exec, find_ours(node, AFTER), &block));
+	else if (probed)
+		report_problem(
+			"launch probes miss a node of a graph, whose kernel was changed to one that they name\n"
+			"name its first kernel too");
+	return 0;
+}
+
+#define WRAPPING_HOOK(name, suffix, since, call, ...) \
+	HOOK(name, suffix, since, __VA_ARGS__)        \
+	{                                             \
+		wrap_graph(graph);                    \
+		return call;                          \
+	}
+
+WRAPPING_HOOK(cuGraphInstantiate, , 10000, REAL(cuGraphInstantiate, exec, graph, bad, log, size),
+	      void **exec, void *graph, void **bad, char *log, size_t size)
+WRAPPING_HOOK(cuGraphInstantiate, _v2, 11000,
+	      REAL(cuGraphInstantiate_v2, exec, graph, bad, log, size), void **exec, void *graph,
+	      void **bad, char *log, size_t size)
+WRAPPING_HOOK(cuGraphInstantiateWithFlags, , 11040,
+	      REAL(cuGraphInstantiateWithFlags, exec, graph, flags), void **exec, void *graph,
+	      unsigned long long flags)
+WRAPPING_HOOK(cuGraphInstantiateWithParams, , 12000,
+	      REAL(cuGraphInstantiateWithParams, exec, graph, params), void **exec, void *graph,
+	      void *params)
+WRAPPING_HOOK(cuGraphInstantiateWithParams, _ptsz, 12000,
+	      REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params), void **exec,
+	      void *graph, void *params)
+WRAPPING_HOOK(cuGraphExecUpdate, , 10020, REAL(cuGraphExecUpdate, exec, graph, bad, outcome),
+	      void *exec, void *graph, void **bad, int *outcome)
+WRAPPING_HOOK(cuGraphExecUpdate, _v2, 12000, REAL(cuGraphExecUpdate_v2, exec, graph, outcome),
+	      void *exec, void *graph, void *outcome)
+WRAPPING_HOOK(cuGraphExecChildGraphNodeSetParams, , 11010,
+	      REAL(cuGraphExecChildGraphNodeSetParams, exec, node, graph), void *exec, void *node,
+	      void *graph)
+
+/* The older struct is shorter, but its end is read only if it has no function, which is refused. */
+#define SET_KERNEL_HOOK(suffix, since)                                                          \
+	HOOK(cuGraphExecKernelNodeSetParams, suffix, since, void *exec, void *node,             \
+	     const struct cuda_kernel_node *kernel)                                             \
+	{                                                                                       \
+		return follow_change(                                                           \
+			REAL(cuGraphExecKernelNodeSetParams##suffix, exec, node, kernel), exec, \
+			node, kernel);                                                          \
+	}
+
+SET_KERNEL_HOOK(, 10010)
+SET_KERNEL_HOOK(_v2, 12000)
+
+HOOK(cuGraphExecNodeSetParams, , 12020, void *exec, void *node, struct cuda_node *params)
+{
+	int result;
+
+	if (params && params->type == CUDA_NODE_GRAPH)
+		wrap_graph(params->graph);
+	result = REAL(cuGraphExecNodeSetParams, exec, node, params);
+	return params && params->type == CUDA_NODE_KERNEL ?
+		       follow_change(result, exec, node, &params->kernel) :
+		       result;
+}
+
+HOOK(cuGraphNodeSetEnabled, , 11060, void *exec, void *node, unsigned int enabled)
+{
+	int result = REAL(cuGraphNodeSetEnabled, exec, node, enabled);
+	struct cuda_kernel_node kernel;
+
+	if (result || !(runner_wants() & WANTS_LAUNCH_PROBES) || !read_kernel(node, &kernel))
+		return result;
+	for (enum side side = BEFORE; side <= AFTER; side++) {
+		void *ours = find_ours(node, side);
+
+		if (ours)
+			report_missed(CALL(cuGraphNodeSetEnabled, exec, ours, enabled));
+	}
+	return 0;
+}
+
+/* A program that walks its graph to update it must not meet nodes that it did not make. */
+HOOK(cuGraphGetNodes, , 10000, void *graph, void **out, size_t *count)
+{
+	struct nodes nodes = { 0 };
+	size_t kept = 0;
+
+	if (!count || (out && !*count) || !(runner_wants() & WANTS_LAUNCH_PROBES) ||
+	    list_nodes(graph, &nodes)) {
+		free(nodes.at);
+		return REAL(cuGraphGetNodes, graph, out, count);
+	}
+	for (size_t i = 0; i < nodes.count; i++)
+		if (side_of(nodes.at[i]) == NOT_OURS)
+			nodes.at[kept++] = nodes.at[i];
+	for (size_t i = 0; out && i < *count; i++)
+		out[i] = i < kept ? nodes.at[i] : NULL;
+	if (!out || kept < *count)
+		*count = kept;
+	free(nodes.at);
+	return 0;
+}
