@@ -56,10 +56,11 @@ int capture_file(void)
 
 char *capture_text(int fd)
 {
-	struct blob blob = { 0 };
-	char *text = blob_map(fd, &blob) ? strdup("") : strndup(blob.data, blob.size);
+	off_t size = lseek(fd, 0, SEEK_END);
+	char *text = xcalloc(size + 1, 1);
 
-	blob_close(&blob);
+	if (pread(fd, text, size, 0) != size)
+		*text = 0;
 	close(fd);
-	return must(text);
+	return text;
 }
