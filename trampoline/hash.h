@@ -67,26 +67,26 @@ GPUMAP_FN uint64_t hash_key_word(const struct hash *hash, struct hash_key key, u
 	return index ? word_of(key.bytes, hash->key_size, index) : key.first;
 }
 
-/* A slot's tag while it has @key. A key of 4 bytes or fewer is in it whole. */
+/*
+ * A slot's tag while it has @key. A key of 4 bytes or fewer is in it whole. The last step multiplies
+ * by the golden ratio, which gives consecutive keys homes of their own.
+ */
 GPUMAP_FN uint64_t hash_tag(const struct hash *hash, struct hash_key key)
 {
 	uint64_t mix = 0;
-	uint32_t small;
 
-	if (hash->key_size <= 4) {
-		small = (uint32_t)key.first * 0x9e3779b1;
-		return (uint64_t)(small ^ small >> 15) << 32 | GPUMAP_HASH_LIVE;
-	}
+	if (hash->key_size <= 4)
+		return (uint64_t)((uint32_t)key.first * 0x9e3779b1) << 32 | GPUMAP_HASH_LIVE;
 	for (uint32_t i = 0; i < hash_words(hash->key_size); i++) {
-		mix = (mix ^ hash_key_word(hash, key, i)) * 0x9e3779b97f4a7c15;
 		mix = (mix ^ mix >> 32) * 0xd6e8feb86659fd93;
+		mix = (mix ^ hash_key_word(hash, key, i)) * 0x9e3779b97f4a7c15;
 	}
 	return mix | GPUMAP_HASH_LIVE;
 }
 
-GPUMAP_FN uint32_t hash_home(uint64_t tag)
+GPUMAP_FN uint32_t hash_home(const struct hash *hash, uint64_t tag)
 {
-	return tag >> 32;
+	return (tag >> 32) * hash->slots >> 32;
 }
 
 GPUMAP_FN bool hash_holds(const struct hash *hash, const struct gpumap_hash_slot *slot,
@@ -103,14 +103,14 @@ GPUMAP_FN bool hash_holds(const struct hash *hash, const struct gpumap_hash_slot
 /* How far from its home the key is, or -1. */
 GPUMAP_FN int32_t hash_find(const struct hash *hash, uint64_t tag, struct hash_key key)
 {
-	const struct gpumap_hash_slot *home = hash_slot(hash, hash_home(tag));
+	const struct gpumap_hash_slot *home = hash_slot(hash, hash_home(hash, tag));
 	uint32_t reach;
 
 	if (hash_holds(hash, home, tag, key))
 		return 0;
 	reach = gpumap_load(&home->home) / GPUMAP_HASH_REACH;
 	for (uint32_t distance = 1; distance <= reach; distance++)
-		if (hash_holds(hash, hash_slot(hash, hash_home(tag) + distance), tag, key))
+		if (hash_holds(hash, hash_slot(hash, hash_home(hash, tag) + distance), tag, key))
 			return distance;
 	return -1;
 }
@@ -121,7 +121,7 @@ GPUMAP_FN void *hash_lookup(const struct hash *hash, struct hash_key key)
 	int32_t distance = hash_find(hash, tag, key);
 
 	return distance < 0 ? (void *)0 :
-			      hash_value(hash, hash_slot(hash, hash_home(tag) + distance));
+			      hash_value(hash, hash_slot(hash, hash_home(hash, tag) + distance));
 }
 
 /* With the home locked. Returns the slot's distance, or a negative errno. */
@@ -149,14 +149,14 @@ GPUMAP_FN int32_t hash_take_slot(const struct hash *hash, uint32_t home)
 GPUMAP_FN int hash_insert(const struct hash *hash, uint64_t tag, struct hash_key key,
 			  const void *value, uint32_t *reach)
 {
-	int32_t distance = hash_take_slot(hash, hash_home(tag));
-	struct gpumap_hash_slot *slot = hash_slot(hash, hash_home(tag) + distance);
+	int32_t distance = hash_take_slot(hash, hash_home(hash, tag));
+	struct gpumap_hash_slot *slot = hash_slot(hash, hash_home(hash, tag) + distance);
 
 	if (distance < 0)
 		return distance;
 	if ((uint32_t)distance > *reach) {
 		*reach = distance;
-		gpumap_store(&hash_slot(hash, hash_home(tag))->home,
+		gpumap_store(&hash_slot(hash, hash_home(hash, tag))->home,
 			     (uint64_t)*reach * GPUMAP_HASH_REACH | GPUMAP_HASH_LOCKED);
 	}
 	for (uint32_t i = 0; i < hash_words(hash->key_size); i++)
@@ -174,7 +174,7 @@ GPUMAP_FN void hash_remove(const struct hash *hash, uint32_t home, uint32_t dist
 	for (; *reach; --*reach) {
 		uint64_t tag = gpumap_load(&hash_slot(hash, home + *reach)->tag);
 
-		if (tag & GPUMAP_HASH_LIVE && !((hash_home(tag) ^ home) & (hash->slots - 1)))
+		if (tag & GPUMAP_HASH_LIVE && hash_home(hash, tag) == home)
 			break;
 	}
 }
@@ -194,10 +194,11 @@ GPUMAP_FN int hash_try(const struct hash *hash, uint64_t tag, struct hash_key ke
 	if (distance < 0)
 		return hash_insert(hash, tag, key, value, reach);
 	if (value)
-		gpumap_array_copy(hash_value(hash, hash_slot(hash, hash_home(tag) + distance)),
-				  value, hash->value_size);
+		gpumap_array_copy(
+			hash_value(hash, hash_slot(hash, hash_home(hash, tag) + distance)), value,
+			hash->value_size);
 	else
-		hash_remove(hash, hash_home(tag), distance, reach);
+		hash_remove(hash, hash_home(hash, tag), distance, reach);
 	return 0;
 }
 
@@ -206,7 +207,7 @@ GPUMAP_FN int hash_change(const struct hash *hash, struct hash_key key, const vo
 			  uint64_t flags)
 {
 	uint64_t tag = hash_tag(hash, key), start = 0;
-	uint64_t *home = &hash_slot(hash, hash_home(tag))->home;
+	uint64_t *home = &hash_slot(hash, hash_home(hash, tag))->home;
 
 	if (flags > GPUMAP_EXIST)
 		return -GPUMAP_EINVAL;

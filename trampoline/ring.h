@@ -26,14 +26,15 @@ GPUMAP_FN uint32_t ring_claim(const struct ring *ring, uint32_t wanted, uint32_t
 {
 	struct gpumap_ring_state *state = ring->state;
 	uint64_t all = (uint64_t)wanted * units, before = own_fetch_add(&state->claimed, all);
-	uint64_t end = load_acquire(&state->tail) + ring->units;
+	uint64_t seen = load_acquire(&state->tail), end = seen + ring->units;
 	uint32_t granted;
 
 	if (before + all <= end)
 		return wanted;
 	/* Only a ring that seems full is worth a trip to the host. */
 	end = load_acquire(&ring->shared->tail);
-	own_max_release(&state->tail, end);
+	if (end > seen)
+		own_max_release(&state->tail, end);
 	end += ring->units;
 	if (before + all <= end)
 		return wanted;
@@ -65,11 +66,20 @@ GPUMAP_FN void ring_commit(const struct ring *ring, uint64_t place, const void *
 {
 	uint64_t *to = (uint64_t *)((char *)ring->shared + GPUMAP_RING_DATA(ring->units) +
 				    place * GPUMAP_RING_UNIT);
+	bool has_zero = false;
 
-	for (uint32_t word = 0; data && 8 * word < size; word += 2)
-		gpumap_store2(to + word, word_of(data, size, word), word_of(data, size, word + 1));
-	store_release32(&ring->shared->marks[place],
-			size | (data ? GPUMAP_RING_SUBMITTED : GPUMAP_RING_DISCARDED));
+	for (uint32_t word = 0; data && 8 * word < size; word += 2) {
+		uint64_t first = word_of(data, size, word) ^ GPUMAP_RING_SALT;
+		uint64_t second = word_of(data, size, word + 1) ^ GPUMAP_RING_SALT;
+
+		gpumap_store2(to + word, first, second);
+		has_zero |= !first || !second;
+	}
+	if (has_zero)
+		store_release32(&ring->shared->marks[place], size | GPUMAP_RING_FENCED);
+	else
+		gpumap_store32(&ring->shared->marks[place],
+			       size | (data ? GPUMAP_RING_SUBMITTED : GPUMAP_RING_DISCARDED));
 }
 
 /* Returns 0, -E2BIG for more than @largest bytes, or @full. Both count as drops. */

@@ -68,6 +68,15 @@ GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_consta
 		own_add(to, amount, wide);
 }
 
+/* probe_log2(), with no test for zero. */
+GPUMAP_FN uint32_t bits_in(uint64_t value)
+{
+	uint32_t highest;
+
+	asm("bfind.u64 %0, %1;" : "=r"(highest) : "l"(value));
+	return highest + 1;
+}
+
 SNIPPET(array_lookup, probe_lookup(ARRAY, ARG(6)))
 SNIPPET(array_update, probe_update(ARRAY, ARG(6), POINTER(7), ARG(8)))
 SNIPPET(hash_lookup, (uintptr_t)hash_lookup(HASH, HASH_KEY))
@@ -80,7 +89,7 @@ SNIPPET(print, __gpumap_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
 SNIPPET(read, probe_read(POINTER(0), ARG(1), POINTER(2)))
 SNIPPET(count, (gpumap_count(POINTER(0)), 0))
 SNIPPET(random, probe_random(ARG(0)))
-SNIPPET(log2, probe_log2(ARG(0)))
+SNIPPET(log2, bits_in(ARG(0)))
 SNIPPET(first_with, probe_first_with(ARG(0)))
 SNIPPET(fence, (gpumap_fence(), 0))
 SNIPPET(now, gpumap_now())

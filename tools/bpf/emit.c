@@ -46,7 +46,15 @@ void put_stop_if(struct emitter *e, enum gpumap_stop why)
 
 void put_table_load(struct emitter *e, const char *reg, size_t offset)
 {
+	if (!e->guard && offset >= offsetof(struct gpumap_table, maps))
+		e->guard = offset;
+	e->needs_table = true;
 	put(e, "ld.const.b64 %s, [" GPUMAP_TABLE_SYMBOL "+%zu];", reg, offset);
+}
+
+void put_counters(struct emitter *e, const char *reg)
+{
+	put_table_load(e, reg, offsetof(struct gpumap_table, counters));
 }
 
 static void emit_immediate(struct emitter *e, const struct insn *insn)
@@ -74,7 +82,7 @@ static void emit_insn(struct emitter *e, const struct insn *insn, const struct s
 	if (insn_is_alu(insn))
 		emit_alu(e, insn, site);
 	else if (insn_is_jump(insn))
-		emit_jump(e, insn);
+		emit_jump(e, insn, site);
 	else if (insn->code == OP_CALL)
 		emit_call(e, insn, site);
 	else if (insn->code == OP_EXIT)
@@ -90,13 +98,15 @@ static void emit_start(struct emitter *e)
 	unsigned int regs = REG_COUNT(e->prog->frames);
 
 	put(e, ".reg .b64 #r<%u>, #b<%u>, #n<%u>;", regs, regs, regs);
-	put(e, ".reg .b64 #t<5>, #a<10>, #ret, #counters, #stop, #since, #place<%u>;",
-	    e->prog->frames);
+	put(e, ".reg .b64 #t<5>, #a<10>, #ret, #stop, #since, #place<%u>;", e->prog->frames);
 	put(e, ".reg .b32 #w<3>, #turns, #lanes, #ended;");
 	put(e, ".reg .pred #p;");
 	put(e, "activemask.b32 #lanes;");
-	put_table_load(e, "#counters", offsetof(struct gpumap_table, counters));
-	put(e, "setp.eq.u64 #p, #counters, 0; @#p bra $gm_return;");
+	/* Each launch finds the table uncached, so the test is of a word that is needed anyway. */
+	if (e->needs_table) {
+		put_table_load(e, "#t0", e->guard);
+		put(e, "setp.eq.u64 #p, #t0, 0; @#p bra $gm_return;");
+	}
 	if (e->prog->once == ONCE_A_WARP)
 		put(e, "mov.u32 #w0, %%laneid;");
 	if (e->prog->once == ONCE_A_BLOCK)
@@ -116,7 +126,8 @@ static void emit_end(struct emitter *e)
 {
 	if (e->can_stop) {
 		put(e, "$gm_stop:");
-		put(e, "add.u64 #a0, #counters, #stop;");
+		put_counters(e, "#a0");
+		put(e, "add.u64 #a0, #a0, #stop;");
 		put_snippet(e->out, "count");
 	}
 	put(e, "$gm_leave:");

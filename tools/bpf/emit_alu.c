@@ -145,7 +145,15 @@ static void emit_turn(struct emitter *e)
 	put(e, "$gm_turn%zu:", e->pc);
 }
 
-void emit_jump(struct emitter *e, const struct insn *insn)
+/* A lookup's result is NULL just when it has no size, which the JIT can see through. */
+static bool tests_lookup(const struct insn *insn, const struct site *site)
+{
+	return (insn->code == (BPF_JMP | BPF_JEQ) || insn->code == (BPF_JMP | BPF_JNE)) &&
+	       !insn->imm && site->dst.kinds == (KIND_ZERO | KIND_VALUE) && site->dst.known &&
+	       !site->dst.bits;
+}
+
+void emit_jump(struct emitter *e, const struct insn *insn, const struct site *site)
 {
 	struct operands o;
 
@@ -155,6 +163,8 @@ void emit_jump(struct emitter *e, const struct insn *insn)
 		return put(e, "bra $gm_pc%u;", insn->target);
 
 	o = fetch_operands(e, insn);
+	if (tests_lookup(insn, site))
+		put(e, "mov.b64 %s, #n%u;", o.a, insn->dst);
 	if (BPF_OP(insn->code) == BPF_JSET)
 		put(e, "and.b%u %s, %s, %s; setp.ne.u%u #p, %s, 0;", o.bits, o.a, o.a, o.b, o.bits,
 		    o.a);

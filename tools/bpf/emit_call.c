@@ -113,7 +113,7 @@ static void emit_helper(struct emitter *e, const struct insn *insn, const struct
 	case SHAPE_XYZ:
 		return emit_xyz(e, helper, site);
 	case SHAPE_EXIT:
-		e->can_exit = true;
+		e->can_exit = e->needs_table = true;
 		return put(e, "mov.b32 #ended, 1; bra $gm_leave;");
 	}
 }

@@ -37,6 +37,14 @@ static void emit_key(struct emitter *e, const struct site *site, const struct ma
 		    i, 8 * i);
 }
 
+/* The commonest call of all, in a form that the JIT can merge with the probe's test for NULL. */
+static void emit_array_lookup(struct emitter *e, const struct map_def *map)
+{
+	put(e, "cvt.u32.u64 #w0, #a6; mad.wide.u32 #ret, #w0, %u, #a0;", map->value_size);
+	put(e, "setp.lt.u32 #p, #w0, %u; selp.b64 #ret, #ret, 0, #p;", map->max_entries);
+	put(e, "selp.b64 #n0, %u, 0, #p; mov.b64 #b0, #ret;", map->value_size);
+}
+
 static void emit_on_map(struct emitter *e, const struct helper *helper, const struct site *site,
 			unsigned int index)
 {
@@ -49,14 +57,16 @@ static void emit_on_map(struct emitter *e, const struct helper *helper, const st
 		return put(e, "mov.b64 #ret, %d;", -EINVAL);
 
 	put_map_address(e, "#a0", index);
+	if (helper->shape == SHAPE_LOOKUP && !is_hash && !map->per_thread)
+		return emit_array_lookup(e, map);
+	put_counters(e, "#a5");
 	if (is_hash)
 		put(e,
 		    "mov.b64 #a1, %u; mov.b64 #a2, %u; mov.b64 #a3, %u; mov.b64 #a4, %u; mov.b64 #a5, %d;",
 		    map->key_size, map->value_size, map->max_entries, map->slots,
 		    !!(map->uses & USE_DELETE));
 	else
-		put(e,
-		    "mov.b64 #a1, %u; mov.b64 #a2, %u; mov.b64 #a3, %u; mov.b64 #a4, %u; mov.b64 #a5, #counters;",
+		put(e, "mov.b64 #a1, %u; mov.b64 #a2, %u; mov.b64 #a3, %u; mov.b64 #a4, %u;",
 		    map->value_size, map->max_entries, map->threads, array_type(map));
 	if (helper->shape == SHAPE_LOOKUP) {
 		put_snippet(e->out, is_hash ? "hash_lookup" : "array_lookup");
@@ -154,7 +164,8 @@ void emit_abandon(struct emitter *e, unsigned int frame)
 
 	put(e, "setp.eq.s64 #p, #place%u, -1; @#p bra $gm_record%u;", frame, done);
 	emit_commit(e, frame, false);
-	put(e, "add.u64 #a0, #counters, %zu;",
+	put_counters(e, "#a0");
+	put(e, "add.u64 #a0, #a0, %zu;",
 	    stop_offset(e, e->prog->frame[frame].pc, GPUMAP_STOP_LIMIT));
 	put_snippet(e->out, "count");
 	put(e, "$gm_record%u:", done);

@@ -152,13 +152,15 @@ static void emit_stack_atomic(struct emitter *e, const struct insn *insn,
 	emit_store(e, access, -1);
 }
 
-/* As in Linux, only an atomic that returns a value orders other accesses. Result as above. */
+/*
+ * As in Linux, only an atomic that returns a value orders other accesses. The map is this context's
+ * own, even in host memory, so the GPU is scope enough. Result as above.
+ */
 static void emit_map_atomic(struct emitter *e, const struct insn *insn, const struct site *site,
 			    const struct access *access)
 {
 	const struct map_def *map = only_map(e, access);
-	const char *name = atomic_names[insn->imm >> 4],
-		   *scope = map && map->in_device ? "gpu" : "sys";
+	const char *name = atomic_names[insn->imm >> 4];
 	unsigned int bits = 8 * access->size;
 	const char *value = bits == 64 ? "#t0" : "#w0", *expected = bits == 64 ? "#r0" : "#w1";
 
@@ -169,13 +171,12 @@ static void emit_map_atomic(struct emitter *e, const struct insn *insn, const st
 	}
 	put(e, "mov.b64 #t0, #r%u; cvt.u32.u64 #w0, #t0; cvt.u32.u64 #w1, #r0;", insn->src);
 	if (atomic_fetch_reg(insn) < 0)
-		return put(e, "red.relaxed.%s.global.%s%u [#t1], %s;", scope, name, bits, value);
+		return put(e, "red.relaxed.gpu.global.%s%u [#t1], %s;", name, bits, value);
 	if (insn->imm == BPF_CMPXCHG)
-		put(e, "atom.acq_rel.%s.global.%s%u %s, [#t1], %s, %s;", scope, name, bits, value,
+		put(e, "atom.acq_rel.gpu.global.%s%u %s, [#t1], %s, %s;", name, bits, value,
 		    expected, value);
 	else
-		put(e, "atom.acq_rel.%s.global.%s%u %s, [#t1], %s;", scope, name, bits, value,
-		    value);
+		put(e, "atom.acq_rel.gpu.global.%s%u %s, [#t1], %s;", name, bits, value, value);
 	put(e, "%s #t4, %s;", bits == 64 ? "mov.b64" : "cvt.u64.u32", value);
 }
 

@@ -23,6 +23,8 @@ struct emitter {
 	size_t pc;
 	unsigned int labels;
 	uint32_t spilled; /* frames that some helper reads from memory */
+	size_t guard; /* the word of the table that shows whether it has been filled */
+	bool needs_table;
 	bool can_stop;
 	bool can_exit;
 };
@@ -35,10 +37,11 @@ void put_bounds(struct emitter *e, int to, int from);
 void put_stop_if(struct emitter *e, enum gpumap_stop why);
 size_t stop_offset(const struct emitter *e, size_t pc, enum gpumap_stop why);
 void put_table_load(struct emitter *e, const char *reg, size_t offset);
+void put_counters(struct emitter *e, const char *reg);
 
 /* emit_alu.c */
 void emit_alu(struct emitter *e, const struct insn *insn, const struct site *site);
-void emit_jump(struct emitter *e, const struct insn *insn);
+void emit_jump(struct emitter *e, const struct insn *insn, const struct site *site);
 
 /* emit_frame.c */
 void emit_frames(struct emitter *e);

@@ -10,6 +10,9 @@
 #define MOST_SHARDS 256
 #define SHARDED_BYTES (1 << 20)
 
+/* A launch takes as long as its longest search, so a hash this small is kept emptier. */
+#define ROOMY_ENTRIES 4096
+
 /* Of a ring that does not give its size in bytes. */
 #define DEFAULT_RING_BYTES (16 << 20)
 #define SMALLEST_RING_BYTES 4096
@@ -97,7 +100,9 @@ void object_plan(struct object *obj, const struct plan *plan)
 		} else if (map->storage == STORAGE_RING) {
 			plan_ring(map, plan);
 		} else if (map->storage == STORAGE_HASH) {
-			map->slots = power_of_two(2ULL * map->max_entries);
+			map->slots =
+				power_of_two((map->max_entries <= ROOMY_ENTRIES ? 4ULL : 2ULL) *
+					     map->max_entries);
 			place(map, plan, map->slots * (32ULL + map->key_size + map->value_size));
 		}
 	}

@@ -16,7 +16,7 @@ int GPU_PROBE(arguments, signed char small, short medium, __u32 real, __u64 ab, 
 	set(&seen, 3, ab);
 	set(&seen, 4, c);
 	set(&seen, 5, large);
-	set(&seen, 6, bpf_probe_read_user(&word, sizeof(word), out + 1));
+	set(&seen, 6, bpf_probe_read_user(&word, sizeof(word), out ? out + 1 : out));
 	set(&seen, 7, word);
 	return 0;
 }
