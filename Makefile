@@ -33,7 +33,7 @@ ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden $(WARNI
 
 # Probes are built as their users build them. Debian keeps asm/types.h in a multiarch folder.
 BPF_CFLAGS := -O2 -g -target bpf -Wall $(if $(CI),-Werror) -I$(CURDIR)/trampoline/include \
-	-idirafter /usr/include/$(shell gcc -print-multiarch)
+	-idirafter /usr/include/$(shell gcc -print-multiarch 2>/dev/null)
 
 export GPUMAP_CACHE CROSS_COMPILE CLANG NVCC BPF_CFLAGS
 MAKEFLAGS += --no-print-directory

@@ -60,9 +60,9 @@ def draw(spans: "list[Span]") -> "list[str]":
             f' fill="{colours[span.name]}"/>'
         )
 
+    size = f'width="{LEFT + WIDTH + 30}" height="{TOP + HEIGHT + 30}"'
     svg = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 30}"'
-        f' height="{TOP + HEIGHT + 30}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
         text(LEFT - 8, TOP - 12, "launches", 'text-anchor="end"'),
     ]

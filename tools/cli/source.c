@@ -110,7 +110,7 @@ static int list_probes(void)
 	char *folder = installed_file(PROBES);
 	struct columns columns = { 0 };
 	int err = chdir(folder);
-	glob_t found;
+	glob_t found = { 0 };
 
 	if (err || glob("*" SOURCE, 0, NULL, &found))
 		err = fail("there are no probes in %s: install gpumap again", folder);
@@ -119,9 +119,11 @@ static int list_probes(void)
 		return err;
 	*vec_push(columns.left) = true;
 	*vec_push(columns.left) = true;
-	for (char **file = found.gl_pathv; *file; file++) {
-		columns_add(&columns, printable(*file, strlen(*file) - strlen(SOURCE), true));
-		columns_add(&columns, summary_of(*file));
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *file = found.gl_pathv[i];
+
+		columns_add(&columns, printable(file, strlen(file) - strlen(SOURCE), true));
+		columns_add(&columns, summary_of(file));
 	}
 	columns_print(&columns, stdout);
 	globfree(&found);

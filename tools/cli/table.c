@@ -140,7 +140,10 @@ static size_t lay_out(struct sheet *sheet, const struct table *table)
 	/* A hash has no order of its own. */
 	if (!sheet->sorted && !table->ordered) {
 		sheet->sorted = true;
-		sheet->sorted_by = values ? sheet->columns.at[first_value] : sheet->hists.at[0];
+		if (values)
+			sheet->sorted_by = sheet->columns.at[first_value];
+		else if (sheet->hists.count)
+			sheet->sorted_by = sheet->hists.at[0];
 	}
 	return values;
 }
