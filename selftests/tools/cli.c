@@ -38,6 +38,8 @@ static const struct {
 	{ "gpumap run counter.bpf.o", 125, "gpumap run" },
 	{ "gpumap run counter.bpf.o -- ./missing", 127, "cannot run ./missing" },
 	{ "gpumap run counter.bpf.o -- ./settings", 126, "Permission denied" },
+	{ "gpumap bench cuont", 125, "the rows are: empty count" },
+	{ "CUDA_VISIBLE_DEVICES= gpumap bench", 125, "no GPU" },
 	{ "gpumap ptx counter.bpf.o settings", 125, "not a program" },
 	{ "gpumap ptx --arch sm_52 counter.bpf.o", 125, "sm_70 or later" },
 };

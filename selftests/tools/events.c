@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* Each event is delivered whole and once, or counted as dropped, and the probe is told which. */
+#include <gpumap/probe_layout.h>
+
 #include "kselftest_harness.h"
 
 #include "command.h"
 
 EXECUTORS(events)
+
+#define SEND(rest, ...) \
+	shell("%s --set salt=%llu events.bpf.o " rest, EXEC, GPUMAP_RING_SALT, __VA_ARGS__)
 
 static const char *const rings[] = { "output", "reserved", "threads", "perf" };
 
@@ -29,7 +34,9 @@ static int64_t sender(json_object *event)
 	for (int i = 0; i < 5; i++)
 		if (number_at(event, "/value/words/%d", i) != (word = word * 31 + 1))
 			return -1;
-	return thread;
+	return number_at(event, "/value/salt") == (thread % 3 ? 0 : (int64_t)GPUMAP_RING_SALT) ?
+		       thread :
+		       -1;
 }
 
 /* Returns how many were dropped. */
@@ -67,7 +74,7 @@ static int64_t check(struct __test_metadata *_metadata, const struct outcome *o,
 
 TEST_F(events, none_is_lost_in_a_ring_that_fits_them)
 {
-	struct outcome o = shell("%s --grid 100 --block 77 events.bpf.o", EXEC);
+	struct outcome o = SEND("--grid %d --block 77", 100);
 
 	ASSERT_STATUS(0, o);
 	EXPECT_EQ(0, check(_metadata, &o, 7700));
@@ -76,8 +83,7 @@ TEST_F(events, none_is_lost_in_a_ring_that_fits_them)
 TEST_F(events, a_small_ring_wraps_and_overflows)
 {
 	int blocks = variant->on_gpu ? 16384 : 128;
-	struct outcome o =
-		shell("%s --ring-size 4K --grid %d --block 250 events.bpf.o", EXEC, blocks);
+	struct outcome o = SEND("--ring-size 4K --grid %d --block 250", blocks);
 
 	ASSERT_STATUS(0, o);
 	TH_LOG("%ld dropped, %zu delivered", check(_metadata, &o, blocks * 250L),
@@ -87,12 +93,23 @@ TEST_F(events, a_small_ring_wraps_and_overflows)
 /* Nothing reads the pipe until the run has had time to fill it and the rings. */
 TEST_F(events, a_slow_reader_costs_events_and_no_more)
 {
-	struct outcome o = shell(
-		"%s --ring-size 64K --grid 400 --block 250 events.bpf.o | (dd bs=1 count=1 2>/dev/null; sleep 2; cat)",
-		EXEC);
+	struct outcome o = SEND("--ring-size 64K --grid 400 --block 250 | %s",
+				"(dd bs=1 count=1 2>/dev/null; sleep 2; cat)");
 
 	EXPECT_GT(check(_metadata, &o, 100000), 0);
 	EXPECT_HAS(o.err, "--ring-size");
+}
+
+TEST_F(events, a_consumer_in_c_gets_them_all)
+{
+	struct outcome o = SEND("--consumer tally.so --grid %d --block 77", 100);
+
+	ASSERT_STATUS(0, o);
+	EXPECT_EQ(0, record_count(&o, "event"));
+	EXPECT_EQ(7700, number_at(totals_of(&o, "output"), "/delivered"));
+	EXPECT_EQ(7700 * 7699 / 2, number_at(record(&o, "tally", NULL), "/sum"));
+	EXPECT_HAS(SEND("--consumer %s", "missing.so").err, "No such file");
+	EXPECT_HAS(SEND("--consumer %s", "settings").err, "cannot load");
 }
 
 TEST_HARNESS_MAIN

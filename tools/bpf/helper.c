@@ -57,8 +57,8 @@ static const struct helper helpers[] = {
 	{ 511, "bpf_get_lane_id", .shape = SHAPE_SCALAR, BY(lane_id) },
 	{ 600, "gpu_thread_number", .shape = SHAPE_SCALAR, BY(thread_number) },
 	{ 601, "gpu_block_number", .shape = SHAPE_SCALAR, BY(block_number) },
-	{ 602, "gpu_log2", .shape = SHAPE_SCALAR, BY(log2) },
-	{ 603, "gpu_first_with", .shape = SHAPE_SCALAR, BY(first_with) },
+	{ 602, "gpu_log2", .shape = SHAPE_SCALAR, BY(log2), .takes_number = true },
+	{ 603, "gpu_first_with", .shape = SHAPE_SCALAR, BY(first_with), .takes_number = true },
 };
 
 struct output_args helper_output_args(const struct helper *helper)
@@ -74,6 +74,20 @@ const struct helper *helper_find(int64_t id)
 		if (helpers[i].id == id)
 			return &helpers[i];
 	return NULL;
+}
+
+unsigned int helper_arg_count(int64_t id)
+{
+	static const uint8_t counts[SHAPE_EXIT + 1] = {
+		[SHAPE_LOOKUP] = 2,	 [SHAPE_UPDATE] = 4,	  [SHAPE_DELETE] = 2,
+		[SHAPE_PERF_OUTPUT] = 5, [SHAPE_RING_OUTPUT] = 4, [SHAPE_RESERVE] = 3,
+		[SHAPE_SUBMIT] = 2,	 [SHAPE_DISCARD] = 2,	  [SHAPE_PRINTK] = 5,
+		[SHAPE_VPRINTK] = 4,	 [SHAPE_PUTS] = 1,	  [SHAPE_READ] = 3,
+		[SHAPE_XYZ] = 3,
+	};
+	const struct helper *helper = helper_find(id);
+
+	return helper ? counts[helper->shape] + helper->takes_number : 0;
 }
 
 const char *helper_linux_name(int64_t id)

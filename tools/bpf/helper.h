@@ -26,7 +26,7 @@ enum shape {
 	SHAPE_PID, /* () */
 	SHAPE_KTIME, /* () */
 	SHAPE_RANDOM, /* () */
-	SHAPE_SCALAR, /* (number): returns what @cpu and @snippet give for it */
+	SHAPE_SCALAR, /* (), or (number) if it @takes_number: returns what @cpu and @snippet give */
 	SHAPE_XYZ, /* (x, y, z): stores what they give for each axis */
 	SHAPE_EXIT, /* (): ends the target's thread */
 };
@@ -37,11 +37,14 @@ struct helper {
 	enum shape shape;
 	const char *snippet;
 	uint64_t (*cpu)(uint64_t arg);
+	bool takes_number;
 	const char *danger; /* why it needs --unsafe */
 };
 
 /* NULL if it is not supported. */
 const struct helper *helper_find(int64_t id);
+/* How many registers the helper @id may read. */
+unsigned int helper_arg_count(int64_t id);
 /* Linux's name for @id, or NULL. */
 const char *helper_linux_name(int64_t id);
 

@@ -216,5 +216,6 @@ int program_link(struct program *prog, const struct code *code, size_t entry)
 		insn->target = prog->frames++;
 		prog->frame[insn->target].pc = insn - prog->insns.at;
 	}
+	program_drop_fetches(prog);
 	return 0;
 }

@@ -4,6 +4,7 @@
  *
  *	object.c, code.c	read the ELF file: maps, programs, relocated instructions
  *	link.c			give each program one body, with its calls inlined
+ *	fetch.c			find the atomic adds whose result is unused
  *	flow.c			work out what each register may hold at each instruction
  *	check.c			refuse what is certainly wrong, and see how maps and stacks are used
  *	plan.c			decide how large each map is, and where it lives
@@ -258,6 +259,9 @@ int insn_fail(const struct program *prog, const struct insn *insn, const char *f
 
 /* check.c. What went wrong when @insn stopped a probe for @why, and what to change. */
 const char *insn_stop_reason(const struct insn *insn, enum gpumap_stop why);
+
+/* fetch.c. The last step of linking. */
+void program_drop_fetches(struct program *prog);
 
 /* flow.c */
 int program_flow(struct program *prog);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Programs up to the stated limits are taken, and those past them are refused. */
+/* The checker, on bare instructions: its limits, and what it makes of a program. */
 #include "kselftest_harness.h"
 
 #include "branchy.h"
@@ -54,6 +54,32 @@ TEST(the_stack_starts_as_zeroes)
 	batch_init(&batch, &function, 1, 2);
 	ASSERT_EQ(0, batch_run(&batch, false));
 	EXPECT_EQ(1, *batch_result(&batch, 0, 1));
+}
+
+/* Adds to its memory with a fetch into r3, and returns r0. A loop then comes back round to @first. */
+static unsigned int uses_with(struct bpf_insn first)
+{
+	struct bpf_insn insns[] = {
+		INSN(BPF_ALU64 | BPF_MOV, 0, 0, 0, 0),
+		INSN(BPF_ALU64 | BPF_MOV, 3, 0, 0, 1),
+		first,
+		INSN(BPF_ALU64 | BPF_MOV, 3, 0, 0, 1),
+		INSN(BPF_STX | BPF_ATOMIC | BPF_DW, 1, 3, 0, BPF_ADD | BPF_FETCH),
+		INSN(BPF_JMP | BPF_JEQ, 2, 0, -4, 0),
+		INSN(OP_EXIT, 0, 0, 0, 0),
+	};
+	struct function function = { { insns, ARRAY_SIZE(insns) }, { (uint8_t[8]){ 0 }, 8 } };
+	struct object obj;
+	struct batch batch;
+
+	batch_init(&batch, &function, 1, 1);
+	return batch_build(&batch, &obj) ? 0 : obj.maps.at[0].uses & USE_ATOMICS;
+}
+
+TEST(a_fetch_that_nothing_reads_is_a_plain_add)
+{
+	EXPECT_EQ(USE_ADD64, uses_with(INSN(BPF_ALU64 | BPF_MOV | BPF_X, 0, 2, 0, 0)));
+	EXPECT_EQ(USE_ATOMIC, uses_with(INSN(BPF_ALU64 | BPF_MOV | BPF_X, 0, 3, 0, 0)));
 }
 
 TEST_HARNESS_MAIN
