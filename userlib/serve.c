@@ -8,10 +8,11 @@
 
 /* The GPU's writes are cache misses, so fetch this many ports ahead of the one being served. */
 #define LOOKAHEAD 3
+#define CACHE_LINE 64
 
 /*
- * The protocol needs only one ordering from the server: a wipe of the cells lands before the status
- * that follows it. For the rest, acquire and release are for the caller's other data: they pair
+ * The doorbell is acquired before a bulk request, and the status released after a bulk reply or a
+ * wipe of the cells. For the rest, acquire and release are for the caller's other data: they pair
  * with a fence that it puts before or after its call.
  */
 static uint64_t load(const uint64_t *word)
@@ -25,18 +26,19 @@ static void store(uint64_t *word, uint64_t value)
 }
 
 static bool read_doorbell(const struct gpumap_doorbell *doorbell, struct packet *packet,
-			  uint32_t *seq)
+			  uint32_t *seq, bool *bulk)
 {
 	uint64_t lanes = load(&doorbell->lanes), op = load(&doorbell->op);
 	uint64_t counts = load(&doorbell->counts), index = load(&doorbell->packet);
 
 	*seq = GPUMAP_WORD_SEQ(lanes);
+	*bulk = index & GPUMAP_PACKET_BULK;
 	*packet = (struct packet){
 		.lanes = GPUMAP_WORD_DATA(lanes),
 		.op = GPUMAP_WORD_DATA(op),
 		.request_count = GPUMAP_WORD_DATA(counts) & 0xffff,
 		.reply_count = GPUMAP_WORD_DATA(counts) >> 16,
-		.index = GPUMAP_WORD_DATA(index),
+		.index = GPUMAP_WORD_DATA(index) & ~GPUMAP_PACKET_BULK,
 	};
 	return !GPUMAP_WORD_SEQ((lanes ^ op) | (lanes ^ counts) | (lanes ^ index));
 }
@@ -140,9 +142,11 @@ bool gpumap_packet_waits(const struct gpumap_doorbell *doorbell, const struct gp
 {
 	struct packet packet;
 	uint32_t seq;
+	bool bulk;
 
-	return read_doorbell(doorbell, &packet, &seq) &&
-	       seq != GPUMAP_WORD_SEQ(load(&port->status)) && cells_are_in(port, &packet, seq);
+	return read_doorbell(doorbell, &packet, &seq, &bulk) &&
+	       seq != GPUMAP_WORD_SEQ(load(&port->status)) &&
+	       (bulk || cells_are_in(port, &packet, seq));
 }
 
 static const uint64_t *give_cell(struct gpumap_cell *cell, quad seq, const uint64_t *from,
@@ -166,6 +170,40 @@ static void write_cells(struct gpumap_port *port, const struct packet *packet, u
 
 		FOR_LANES(lane, packet->lanes,
 			  from = give_cell(&port->reply[row][lane], seqs, from, stride));
+	}
+}
+
+static void read_bulk(const struct gpumap_port *port, const struct packet *packet, uint32_t first,
+		      uint64_t *requests)
+{
+	uint32_t rows = GPUMAP_PACKET_SHARE(packet->request_count, first);
+	size_t stride = packet->request_count;
+
+	for (uint32_t row = 0; row < rows; row++) {
+		const uint64_t *from = port->bulk[row].request;
+		size_t at = first + row;
+
+		FOR_LANES(lane, packet->lanes, {
+			requests[at] = __atomic_load_n(&from[lane], __ATOMIC_RELAXED);
+			at += stride;
+		});
+	}
+}
+
+static void write_bulk(struct gpumap_port *port, const struct packet *packet, uint32_t first,
+		       const uint64_t *replies)
+{
+	uint32_t rows = replies ? GPUMAP_PACKET_SHARE(packet->reply_count, first) : 0;
+	size_t stride = packet->reply_count;
+
+	for (uint32_t row = 0; row < rows; row++) {
+		uint64_t *to = port->bulk[row].reply;
+		size_t at = first + row;
+
+		FOR_LANES(lane, packet->lanes, {
+			__atomic_store_n(&to[lane], replies[at], __ATOMIC_RELAXED);
+			at += stride;
+		});
 	}
 }
 
@@ -229,15 +267,19 @@ static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 	uint32_t seq, turn, count;
 	struct packet packet;
 	int result;
+	bool bulk;
 
-	if (!read_doorbell(&mailbox->doorbells[index], &packet, &seq))
+	if (!read_doorbell(&mailbox->doorbells[index], &packet, &seq, &bulk))
 		return false;
 	count = packet.lanes == UINT32_MAX ? GPUMAP_LANES : __builtin_popcount(packet.lanes);
 	turn = GPUMAP_PACKETS(packet.request_count) - 1;
 
 	values = call_values(mailbox, state, &packet, seq, &result);
 	if (values) {
-		if (!read_cells(port, &packet, seq, packet.index * GPUMAP_PACKET_VALUES, values))
+		if (bulk)
+			read_bulk(port, &packet, packet.index * GPUMAP_PACKET_VALUES, values);
+		else if (!read_cells(port, &packet, seq, packet.index * GPUMAP_PACKET_VALUES,
+				     values))
 			return false;
 		replies = values + (size_t)count * packet.request_count;
 		if (packet.index == turn)
@@ -246,14 +288,16 @@ static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 							   packet.reply_count, values, replies });
 	} else {
 		/* Even a refusal tells the caller that its request has landed. */
-		if (!cells_are_in(port, &packet, seq))
+		if (!bulk && !cells_are_in(port, &packet, seq))
 			return false;
 		mailbox->refused += count;
 	}
 
 	if (GPUMAP_SEQ_CHANGED_HALF(state->seq, seq))
 		clear_cells(port);
-	if (packet.index >= turn)
+	if (packet.index >= turn && bulk)
+		write_bulk(port, &packet, (packet.index - turn) * GPUMAP_PACKET_VALUES, replies);
+	else if (packet.index >= turn)
 		write_cells(port, &packet, seq, (packet.index - turn) * GPUMAP_PACKET_VALUES,
 			    replies);
 	store(&port->status, GPUMAP_WORD(seq, result));
@@ -277,12 +321,23 @@ static void prefetch_to_write(const void *line)
 #endif
 }
 
-static void prefetch_port(const struct gpumap_port *port)
+static void prefetch_rows(const void *request, const void *reply, size_t size)
 {
-	for (int lane = 0; lane < GPUMAP_LANES; lane += 64 / sizeof(struct gpumap_cell)) {
-		__builtin_prefetch(&port->request[0][lane], 0);
-		prefetch_to_write(&port->reply[0][lane]);
+	for (size_t at = 0; at < size; at += CACHE_LINE) {
+		__builtin_prefetch((const char *)request + at, 0);
+		prefetch_to_write((const char *)reply + at);
 	}
+}
+
+static void prefetch_port(const struct gpumap_mailbox *mailbox, uint32_t index)
+{
+	const struct gpumap_port *port = &mailbox->ports[index];
+
+	if (load(&mailbox->doorbells[index].packet) & GPUMAP_PACKET_BULK)
+		prefetch_rows(port->bulk[0].request, port->bulk[0].reply,
+			      sizeof(port->bulk[0].request));
+	else
+		prefetch_rows(port->request[0], port->reply[0], sizeof(port->request[0]));
 	prefetch_to_write(&port->status);
 }
 
@@ -300,7 +355,7 @@ int gpumap_serve_pass(struct gpumap_mailbox *mailbox)
 	}
 	for (uint32_t i = 0; i < rung + LOOKAHEAD; i++) {
 		if (i < rung)
-			prefetch_port(&mailbox->ports[mailbox->rung[i]]);
+			prefetch_port(mailbox, mailbox->rung[i]);
 		if (i >= LOOKAHEAD)
 			answered += serve_port(mailbox, mailbox->rung[i - LOOKAHEAD]);
 	}

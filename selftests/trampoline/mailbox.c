@@ -147,6 +147,33 @@ TEST_F(mailbox, with_the_server_stopped_the_kernel_ends_and_timeouts_are_counted
 	EXPECT_EQ(totals.threads, totals.right);
 }
 
+static uint32_t bulk_calls;
+
+static int answer_slowly(void *arg, const struct gpumap_calls *calls)
+{
+	const struct gpumap_mailbox_header *header = gpumap_buf_ptr(gpumap_mailbox_buf(box));
+	const struct gpumap_doorbell *doorbell =
+		(void *)((char *)header + header->doorbells_offset);
+
+	bulk_calls += !!(gpumap_load(&doorbell->packet) & GPUMAP_PACKET_BULK);
+	usleep(2000);
+	return answer(arg, calls);
+}
+
+TEST_F(mailbox, slow_answers_lead_to_bulk_packets_which_carry_the_same)
+{
+	struct shape shape = on_gpu() ? LINEAR(2, 45) : LINEAR(1, 4);
+
+	ASSERT_OK(open_mailbox(1, PATIENT_MS));
+	ASSERT_OK(gpumap_mailbox_handle(box, OP_ANSWER, answer_slowly, NULL));
+	for (uint32_t count = 0; count <= GPUMAP_PACKET_VALUES + 2; count++) {
+		ASSERT_OK(ask_once(shape, OP_ANSWER, count, count + 1));
+		ASSERT_EQ(totals.threads, totals.right);
+	}
+	gpumap_mailbox_stop(box);
+	EXPECT_GT(bulk_calls, 0);
+}
+
 static sem_t entered, gate;
 
 static int answer_late(void *arg, const struct gpumap_calls *calls)

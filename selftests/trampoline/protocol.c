@@ -75,7 +75,7 @@ TEST_F(server, random_packets_are_answered_or_left_but_never_followed_astray)
 		}
 		for (size_t i = 0; i < sizeof(port->request) / sizeof(*words); i++)
 			words[i] = GPUMAP_WORD(seq, dice);
-		ring(seq, lanes, counts, packet);
+		ring(seq, lanes, counts, packet | (dice & 0x800 ? GPUMAP_PACKET_BULK : 0));
 		ASSERT_EQ(1, gpumap_mailbox_poll(box));
 		ASSERT_TRUE(port->status == GPUMAP_WORD(seq, 0) ||
 			    port->status == GPUMAP_WORD(seq, -EPROTO));
@@ -84,6 +84,24 @@ TEST_F(server, random_packets_are_answered_or_left_but_never_followed_astray)
 	EXPECT_GT(stats.served, 0);
 	EXPECT_GT(stats.refused, 0);
 	EXPECT_EQ(0, port[1].status);
+}
+
+TEST_F(server, no_bulk_packet_follows_a_timeout)
+{
+	struct gpumap_client_opts hasty = { sizeof(hasty), GPUMAP_SIDE_CPU, 1 };
+	struct gpumap_client *client;
+	struct gpumap_caller *caller;
+	uint64_t value = 0;
+
+	ASSERT_OK(open_mailbox());
+	ASSERT_OK(gpumap_client_open(gpumap_mailbox_buf(box), &hasty, &client));
+	caller = gpumap_client_caller(client);
+	*gpumap_lock(caller, 0) |= GPUMAP_PORT_SLOW;
+	for (uint32_t seq = 1; seq <= 2; seq++) {
+		EXPECT_EQ(-ETIMEDOUT, gpumap_call(caller, OP_ANSWER, &value, 1, &value, 1));
+		EXPECT_EQ(GPUMAP_WORD(seq, seq == 1 ? GPUMAP_PACKET_BULK : 0), doorbell->packet);
+		EXPECT_EQ(1, gpumap_mailbox_poll(box));
+	}
 }
 
 TEST_F(server, client_must_be_alone_and_of_the_same_layout)

@@ -16,6 +16,9 @@
  *     top bit changes. So a stale word is gone before its number comes round again.
  *  5. An answer proves that the whole packet has landed. A port passes to the next caller only
  *     after an answer or a fence, or else marked as posted: that caller then awaits the answer.
+ *  6. A busy server is short of memory bandwidth, and the numbers in 2 double what it moves. So after
+ *     a slow answer the next packet is a bulk one: bare values, released by the doorbell one way and
+ *     by the status the other. It never follows a timeout, when the server may still be reading.
  *
  * selftests/trampoline/mailbox.pml is the protocol's model.
  */
@@ -61,13 +64,19 @@ struct gpumap_doorbell {
 	uint64_t lanes; /* mask of the lanes that call */
 	uint64_t op;
 	uint64_t counts; /* request values | reply values << 16 */
-	uint64_t packet; /* its index in the call | flags << 16; no flag is defined */
+	uint64_t packet; /* its index in the call | GPUMAP_PACKET_BULK */
 	uint64_t reserved[4];
 };
+
+#define GPUMAP_PACKET_BULK (1U << 16)
 
 struct gpumap_port {
 	uint64_t status; /* the head of a reply packet: the handler's result */
 	uint64_t reserved[15];
+	struct {
+		uint64_t request[GPUMAP_LANES];
+		uint64_t reply[GPUMAP_LANES];
+	} bulk[GPUMAP_PACKET_VALUES];
 	struct gpumap_cell request[GPUMAP_PACKET_VALUES][GPUMAP_LANES];
 	struct gpumap_cell reply[GPUMAP_PACKET_VALUES][GPUMAP_LANES];
 };
@@ -91,7 +100,7 @@ struct gpumap_mailbox_header {
 
 #define GPUMAP_PORT_BUSY (1ULL << 32)
 #define GPUMAP_PORT_POSTED (1ULL << 33) /* no one has seen the answer to the last packet */
-#define GPUMAP_PORT_SLOW (1ULL << 34) /* a hint: the last answer took many polls */
+#define GPUMAP_PORT_SLOW (1ULL << 34) /* the last answer came, but slowly: send in bulk */
 
 /* The client's private state, in device memory. One lock word for each port follows it. */
 struct gpumap_caller {

@@ -361,7 +361,7 @@ typedef int (*gpumap_handler_fn)(void *arg, const struct gpumap_calls *calls);
 struct gpumap_mailbox_opts {
 	size_t sz;
 	const struct gpumap_buf_opts *buf;
-	uint32_t ports; /* warps that can call at once; about 8 KiB each, 64 by default */
+	uint32_t ports; /* warps that can call at once; about 12 KiB each, 64 by default */
 	uint32_t flags; /* must be 0 */
 };
 

@@ -4,7 +4,7 @@
  * written once on top of them, and compiles as CUDA C++, as freestanding C for nvptx, and as host
  * C. On the host each thread is a warp of one lane.
  *
- * Loads, stores and atomics here are whole, relaxed and at system scope.
+ * Loads, stores and atomics here are whole, at system scope, and relaxed unless named otherwise.
  */
 #ifndef GPUMAP_ARCH_H
 #define GPUMAP_ARCH_H

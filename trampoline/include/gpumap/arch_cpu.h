@@ -84,6 +84,20 @@ GPUMAP_FN void gpumap_fence(void)
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+/* These two have nothing to do, since every store here releases and every load acquires. */
+GPUMAP_FN void gpumap_fence_loads(void)
+{
+}
+
+GPUMAP_FN void gpumap_fence_release(void)
+{
+}
+
+GPUMAP_FN uint64_t gpumap_acquire(const uint64_t *p)
+{
+	return __atomic_load_n(p, __ATOMIC_ACQUIRE);
+}
+
 /* Stronger than promised, because ThreadSanitizer follows acquire and release but not fences. */
 GPUMAP_FN uint64_t gpumap_load(const uint64_t *p)
 {

@@ -68,6 +68,26 @@ GPUMAP_FN void gpumap_fence(void)
 	asm volatile("fence.sc.sys;" : : : "memory");
 }
 
+/* Lighter: the first half of a release, which a store completes. */
+GPUMAP_FN void gpumap_fence_release(void)
+{
+	asm volatile("fence.acq_rel.sys;" : : : "memory");
+}
+
+/* Lighter still: earlier loads are over before other warps see later stores. */
+GPUMAP_FN void gpumap_fence_loads(void)
+{
+	asm volatile("fence.acq_rel.gpu;" : : : "memory");
+}
+
+GPUMAP_FN uint64_t gpumap_acquire(const uint64_t *p)
+{
+	uint64_t v;
+
+	asm volatile("ld.acquire.sys.b64 %0, [%1];" : "=l"(v) : "l"(p) : "memory");
+	return v;
+}
+
 GPUMAP_FN uint64_t gpumap_load(const uint64_t *p)
 {
 	uint64_t v;
@@ -105,21 +125,22 @@ GPUMAP_FN void gpumap_store2(uint64_t *p, uint64_t a, uint64_t b)
 	asm volatile("st.relaxed.sys.v2.b64 [%0], {%1, %2};" : : "l"(p), "l"(a), "l"(b) : "memory");
 }
 
+/* Only one context changes a word this way, and PCIe has no atomics of system scope. */
 GPUMAP_FN void gpumap_add(uint64_t *p, uint64_t v)
 {
-	asm volatile("red.relaxed.sys.add.u64 [%0], %1;" : : "l"(p), "l"(v) : "memory");
+	asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" : : "l"(p), "l"(v) : "memory");
 }
 
 GPUMAP_FN void gpumap_max(uint64_t *p, uint64_t v)
 {
-	asm volatile("red.relaxed.sys.max.u64 [%0], %1;" : : "l"(p), "l"(v) : "memory");
+	asm volatile("red.relaxed.gpu.global.max.u64 [%0], %1;" : : "l"(p), "l"(v) : "memory");
 }
 
 GPUMAP_FN uint64_t gpumap_fetch_or(uint64_t *p, uint64_t v)
 {
 	uint64_t old;
 
-	asm volatile("atom.relaxed.sys.or.b64 %0, [%1], %2;"
+	asm volatile("atom.relaxed.gpu.global.or.b64 %0, [%1], %2;"
 		     : "=l"(old)
 		     : "l"(p), "l"(v)
 		     : "memory");

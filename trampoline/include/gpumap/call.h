@@ -13,10 +13,13 @@
 #define GPUMAP_MAX_PAUSE_NS 16384
 /* The first polls fetch the whole reply, which saves a quick call one trip over the link. */
 #define GPUMAP_EAGER_POLLS 3
-/* An answer that took more polls than this shows a busy server, and eager polls would slow it. */
+/* An answer that took more polls than this shows a busy server, which bulk packets relieve. */
 #define GPUMAP_SLOW_POLLS 5
+/* The same for a bulk packet, whose first poll comes later. */
+#define GPUMAP_BULK_SLOW_POLLS 2
 /* A poll right behind the request finds no answer, and holds the next one up for a whole trip. */
 #define GPUMAP_HEAD_START_CYCLES 1000
+#define GPUMAP_BULK_HEAD_START_CYCLES 8000
 /* A wait for a port may stand behind many calls, so it gets this many timeouts. */
 #define GPUMAP_PORT_PATIENCE 16
 
@@ -131,6 +134,7 @@ GPUMAP_FN void gpumap_line_close(struct gpumap_caller *caller, struct gpumap_lin
 	if (timed_out) {
 		gpumap_store(&caller->stalled, gpumap_load(&gpumap_header(caller)->heartbeat) + 1);
 		gpumap_fence();
+		line->slow = false;
 	}
 	gpumap_sync(line->lanes);
 	if (gpumap_leads(line->lanes))
@@ -165,9 +169,18 @@ GPUMAP_FN void gpumap_line_send(struct gpumap_line *line, uint32_t op, uint32_t 
 
 	gpumap_line_advance(line);
 	seq = line->seq;
-	for (uint32_t i = 0; i < count; i++)
-		gpumap_store2(&line->port->request[i][lane].lo, GPUMAP_WORD(seq, values[i]),
-			      GPUMAP_WORD(seq, values[i] >> 32));
+	if (line->slow) {
+		for (uint32_t i = 0; i < count; i++)
+			gpumap_store(&line->port->bulk[i].request[lane], values[i]);
+		/* The lanes that ring release the values of all. */
+		gpumap_sync(line->lanes);
+		gpumap_fence_release();
+		packet |= GPUMAP_PACKET_BULK;
+	} else {
+		for (uint32_t i = 0; i < count; i++)
+			gpumap_store2(&line->port->request[i][lane].lo, GPUMAP_WORD(seq, values[i]),
+				      GPUMAP_WORD(seq, values[i] >> 32));
+	}
 
 	/* Two lanes, if there are two, ring with one transfer. */
 	if (leads || (others && gpumap_leads(others)))
@@ -194,29 +207,46 @@ GPUMAP_FN bool gpumap_line_fetch(struct gpumap_line *line, uint64_t *values, uin
 	return !wrong;
 }
 
+/* One poll. Returns true if this lane has its answer. */
+GPUMAP_FN bool gpumap_line_poll(struct gpumap_line *line, bool eager, uint64_t *status,
+				uint64_t *values, uint32_t count)
+{
+	bool whole = false;
+
+	if (line->slow) {
+		*status = gpumap_acquire(&line->port->status);
+		if (GPUMAP_WORD_SEQ(*status) != line->seq)
+			return false;
+		for (uint32_t i = 0; i < count; i++)
+			values[i] = gpumap_load(&line->port->bulk[i].reply[gpumap_lane_id()]);
+		/* Nothing tests these values, so nothing else holds the next packet back for them. */
+		if (count)
+			gpumap_fence_loads();
+		return true;
+	}
+	*status = gpumap_load(&line->port->status);
+	/* Two branches, so that an eager fetch does not wait for the status. */
+	if (eager)
+		whole = gpumap_line_fetch(line, values, count);
+	if (!whole && GPUMAP_WORD_SEQ(*status) == line->seq)
+		whole = gpumap_line_fetch(line, values, count);
+	return whole && GPUMAP_WORD_SEQ(*status) == line->seq;
+}
+
 /* Returns false on a timeout, in all lanes alike. */
 GPUMAP_FN bool gpumap_line_receive(struct gpumap_line *line, uint64_t timeout_ns, int *result,
 				   uint64_t *values, uint32_t count)
 {
 	struct gpumap_wait wait = { 0, timeout_ns, 0 };
+	uint64_t status;
 
-	do {
-		bool fetch = !line->slow && wait.polls < GPUMAP_EAGER_POLLS;
-		uint64_t status = gpumap_load(&line->port->status);
-		bool whole = false;
-
-		/* Two branches, so that an eager fetch does not wait for the status. */
-		if (fetch)
-			whole = gpumap_line_fetch(line, values, count);
-		if (!whole && GPUMAP_WORD_SEQ(status) == line->seq)
-			whole = gpumap_line_fetch(line, values, count);
-		*result = (int)GPUMAP_WORD_DATA(status);
-		if (gpumap_all(line->lanes, whole && GPUMAP_WORD_SEQ(status) == line->seq)) {
-			line->slow = wait.polls > GPUMAP_SLOW_POLLS;
-			return true;
-		}
-	} while (gpumap_all(line->lanes, gpumap_wait_more(&wait)));
-	return false;
+	while (!gpumap_all(line->lanes, gpumap_line_poll(line, wait.polls < GPUMAP_EAGER_POLLS,
+							 &status, values, count)))
+		if (!gpumap_all(line->lanes, gpumap_wait_more(&wait)))
+			return false;
+	*result = (int)GPUMAP_WORD_DATA(status);
+	line->slow = wait.polls > (line->slow ? GPUMAP_BULK_SLOW_POLLS : GPUMAP_SLOW_POLLS);
+	return true;
 }
 
 /* Sends a call's packets, and takes the answer to each; for a @post, to each but the last. */
@@ -240,7 +270,7 @@ GPUMAP_FN bool gpumap_line_talk(struct gpumap_line *line, uint64_t timeout_ns, u
 		line->posted = post && packet == turn;
 		if (line->posted)
 			break;
-		gpumap_spin(GPUMAP_HEAD_START_CYCLES);
+		gpumap_spin(line->slow ? GPUMAP_BULK_HEAD_START_CYCLES : GPUMAP_HEAD_START_CYCLES);
 		if (!gpumap_line_receive(line, timeout_ns, result, reply + got,
 					 packet < turn ? 0 : GPUMAP_PACKET_SHARE(reply_count, got)))
 			return false;
