@@ -122,7 +122,8 @@ STANDIN_API(cuMemHostAlloc, void **ptr, size_t size, unsigned int flags)
 	object = standin_allocate(KIND_HOST_MEMORY, size);
 	if (!object)
 		return CUDA_OUT_OF_MEMORY;
-	object->flags = flags | CUDA_HOST_DEVICEMAP;
+	/* The real driver does not report the portable flag either. */
+	object->flags = (flags & CUDA_HOST_WRITE_COMBINED) | CUDA_HOST_DEVICEMAP;
 	*ptr = object->start;
 	return 0;
 }
