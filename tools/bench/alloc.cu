@@ -12,6 +12,7 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define REPEATS 15
+#define PAIRS 31
 
 static void driver_pair(size_t size)
 {
@@ -115,15 +116,20 @@ static double copy_from_gpu(char *memory, size_t size, char byte)
 static void compare(const char *name, double (*time)(char *, size_t, char), char *ours,
 		    const char *rival, char *theirs, size_t size)
 {
-	std::vector<double> our_times, their_times;
+	std::vector<double> our_times, their_times, ratios;
 	static char byte;
 
-	for (int i = 0; i < REPEATS; i++) {
+	/* A shared machine's bandwidth drifts, so each ratio is of two neighbouring runs. */
+	for (int i = 0; i < PAIRS; i++) {
+		if (i % 2)
+			their_times.push_back(time(theirs, size, ++byte));
 		our_times.push_back(time(ours, size, ++byte));
-		their_times.push_back(time(theirs, size, ++byte));
+		if (i % 2 == 0)
+			their_times.push_back(time(theirs, size, ++byte));
+		ratios.push_back(their_times[i] / our_times[i]);
 	}
 	printf("%-30s %7.1f %7.1f %7.3f  %s\n", name, 1e-9 * size / median(our_times),
-	       1e-9 * size / median(their_times), median(their_times) / median(our_times), rival);
+	       1e-9 * size / median(their_times), median(ratios), rival);
 }
 
 static void report_access(size_t size)
@@ -161,7 +167,7 @@ static void report_access(size_t size)
 
 int main(int argc, char **argv)
 {
-	size_t size = 256 * MIB;
+	size_t size = 64 * MIB;
 
 	if (argc == 3 && !strcmp(argv[1], "--size"))
 		size = parse_count(argv[2], 16384) * MIB;
