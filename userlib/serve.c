@@ -258,6 +258,37 @@ static int dispatch(struct gpumap_mailbox *mailbox, const struct gpumap_calls *c
 	return mailbox->handlers[calls->op].fn(mailbox->handlers[calls->op].arg, calls);
 }
 
+/*
+ * A whole warp with at most one value each way, in bulk, is what saturates a server. The port's
+ * rows are then in the handler's own order. The requests are still copied, to hold still for it.
+ */
+static bool serve_rows(struct gpumap_mailbox *mailbox, uint32_t index)
+{
+	const struct gpumap_doorbell *doorbell = &mailbox->doorbells[index];
+	struct port_state *state = &mailbox->state[index];
+	struct gpumap_port *port = &mailbox->ports[index];
+	uint64_t lanes = load(&doorbell->lanes), op = load(&doorbell->op);
+	uint64_t counts = load(&doorbell->counts);
+	uint32_t seq = GPUMAP_WORD_SEQ(lanes);
+	struct gpumap_calls calls = { .op = GPUMAP_WORD_DATA(op),
+				      .count = GPUMAP_LANES,
+				      .request_count = counts & 1,
+				      .reply_count = counts >> 16 & 1,
+				      .requests = mailbox->short_call,
+				      .replies = port->bulk[0].reply };
+
+	if (GPUMAP_WORD_DATA(lanes) != UINT32_MAX ||
+	    load(&doorbell->packet) != GPUMAP_WORD(seq, GPUMAP_PACKET_BULK) ||
+	    (counts & ~0x10001ULL) != GPUMAP_WORD(seq, 0) || GPUMAP_WORD_SEQ(op) != seq ||
+	    GPUMAP_SEQ_CHANGED_HALF(state->seq, seq))
+		return false;
+	memcpy(mailbox->short_call, port->bulk[0].request, sizeof(port->bulk[0].request));
+	store(&port->status, GPUMAP_WORD(seq, dispatch(mailbox, &calls)));
+	state->seq = seq;
+	state->expected.index = 0;
+	return true;
+}
+
 /* Answers the port's packet if all of it has arrived. */
 static bool serve_port(struct gpumap_mailbox *mailbox, uint32_t index)
 {
@@ -357,7 +388,8 @@ int gpumap_serve_pass(struct gpumap_mailbox *mailbox)
 		if (i < rung)
 			prefetch_port(mailbox, mailbox->rung[i]);
 		if (i >= LOOKAHEAD)
-			answered += serve_port(mailbox, mailbox->rung[i - LOOKAHEAD]);
+			answered += serve_rows(mailbox, mailbox->rung[i - LOOKAHEAD]) ||
+				    serve_port(mailbox, mailbox->rung[i - LOOKAHEAD]);
 	}
 	return answered;
 }

@@ -86,6 +86,30 @@ TEST_F(server, random_packets_are_answered_or_left_but_never_followed_astray)
 	EXPECT_EQ(0, port[1].status);
 }
 
+TEST_F(server, whole_warp_in_bulk_is_answered_once_all_of_its_doorbell_is_in)
+{
+	ASSERT_OK(open_mailbox());
+	for (uint32_t seq = 1; seq <= 16; seq++) {
+		uint64_t *words[] = { &doorbell->lanes, &doorbell->op, &doorbell->counts,
+				      &doorbell->packet };
+		uint32_t in = seq >> 2 & 1, out = seq >> 3 & 1;
+		uint64_t *late = words[seq % 4], before = *late, after;
+
+		for (uint32_t lane = 0; lane < GPUMAP_LANES; lane++)
+			port->bulk[0].request[lane] = mix(seq << 8 | lane);
+		ring(seq, UINT32_MAX, in | out << 16, GPUMAP_PACKET_BULK);
+		after = *late;
+		*late = before;
+		EXPECT_EQ(0, gpumap_mailbox_poll(box));
+		*late = after;
+		EXPECT_EQ(1, gpumap_mailbox_poll(box));
+		EXPECT_EQ(GPUMAP_WORD(seq, 0), port->status);
+		for (uint32_t lane = 0; out && lane < GPUMAP_LANES; lane++)
+			ASSERT_EQ(mix(answer_of(OP_ANSWER, &port->bulk[0].request[lane], in)),
+				  port->bulk[0].reply[lane]);
+	}
+}
+
 TEST_F(server, no_bulk_packet_follows_a_timeout)
 {
 	struct gpumap_client_opts hasty = { sizeof(hasty), GPUMAP_SIDE_CPU, 1 };
