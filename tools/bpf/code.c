@@ -28,11 +28,6 @@ struct btf_ext_start {
 	uint32_t lines_offset, lines_size;
 };
 
-static int damaged(const char *what)
-{
-	return fail("the BPF object is damaged: %s", what);
-}
-
 static const char *section_name(const struct reader *r, const GElf_Shdr *header)
 {
 	const char *name = elf_strptr(r->obj->elf, r->names, header->sh_name);
@@ -58,14 +53,14 @@ static int reader_init(struct reader *r, struct object *obj, struct code *code)
 
 	*r = (struct reader){ .obj = obj, .code = code };
 	if (elf_getshdrstrndx(obj->elf, &r->names))
-		return damaged(elf_errmsg(-1));
+		return object_damaged(elf_errmsg(-1));
 	while ((section = elf_nextscn(obj->elf, section))) {
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB) {
 			r->symbols = elf_getdata(section, NULL);
 			r->symbol_names = header.sh_link;
 		}
 	}
-	return r->symbols ? 0 : damaged("it has no symbols");
+	return r->symbols ? 0 : object_damaged("it has no symbols");
 }
 
 static const char *symbol_name(const struct reader *r, const GElf_Sym *symbol)
@@ -122,7 +117,7 @@ static int read_instructions(struct reader *r)
 	struct code *code = r->code;
 
 	if (elf_getshdrnum(r->obj->elf, &code->sections))
-		return damaged(elf_errmsg(-1));
+		return object_damaged(elf_errmsg(-1));
 	code->section_start = xcalloc(code->sections + 1, sizeof(size_t));
 	for (size_t i = 0; i < code->sections; i++) {
 		Elf_Scn *section = elf_getscn(r->obj->elf, i);
@@ -243,7 +238,7 @@ static int read_relocations(struct reader *r)
 
 			if (index == NO_CODE ||
 			    !gelf_getsym(r->symbols, GELF_R_SYM(rel.r_info), &symbol))
-				return damaged("a relocation points nowhere");
+				return object_damaged("a relocation points nowhere");
 			relocate(r, &r->code->insns.at[index], &symbol);
 		}
 	}
@@ -327,7 +322,7 @@ int code_find(struct object *obj, const struct code *code, const char *function,
 		    !strcmp(symbol_name(&r, &symbol), function))
 			return 0;
 	}
-	return damaged("a program has no instructions");
+	return object_damaged("a program has no instructions");
 }
 
 void code_free(struct code *code)

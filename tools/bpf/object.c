@@ -80,6 +80,8 @@ static int open_file(struct object *obj, const char *path)
 
 	strcpy(libbpf_warning, "it is damaged");
 	libbpf_set_print(keep_warning);
+	if (object_vet(obj))
+		return fail("%s: %s", path, failure());
 	obj->bpf = bpf_object__open_mem(obj->file.data, obj->file.size, &opts);
 	if (!obj->bpf)
 		return fail("cannot open the BPF object %s: %s\n" BUILD_ADVICE, path,

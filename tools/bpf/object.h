@@ -2,6 +2,7 @@
 /*
  * A probe object on its way to being run. The passes, one file each:
  *
+ *	vet.c			refuse a damaged file
  *	object.c, code.c	read the ELF file: maps, programs, relocated instructions
  *	link.c			give each program one body, with its calls inlined
  *	fetch.c			find the atomic adds whose result is unused
@@ -36,7 +37,9 @@
 #define MAX_HASH_ENTRIES (1 << 28)
 
 /* One call of a probe ends after this many backward jumps, or this long after its 1024th. */
+#ifndef MAX_LOOP_TURNS
 #define MAX_LOOP_TURNS (1 << 20)
+#endif
 #define MAX_LOOP_NS 2000000000ULL
 #define TURNS_PER_CLOCK 1024
 
@@ -242,6 +245,10 @@ int object_open(struct object *obj, const char *path, bool unsafe);
 /* The same for an object that has been given just its @file and @unsafe. @path is for messages. */
 int object_load(struct object *obj, const char *path);
 void object_close(struct object *obj);
+
+/* vet.c */
+int object_vet(const struct object *obj);
+int object_damaged(const char *what);
 
 /* code.c */
 int code_read(struct object *obj, struct code *code);
