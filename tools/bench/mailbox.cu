@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Usage: mailbox [--ports N] [--warps N]
+ * Usage: mailbox [--ports N] [--warps N] [--samples]
  *
  * The mailbox with one server thread: calls a second, the round trip beside the least that the link
- * allows, and what an idle server costs. Every reply is checked. Figures are medians.
+ * allows, and what an idle server costs. Every reply is checked. Figures are medians;
+ * --samples also prints each measurement, for `gpumap bench`.
  */
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <gpumap/call.h>
 
 #include "library.cuh"
+#include "probes/records.h"
 
 #define REPEATS 5
 #define TRIPS 10000
@@ -24,6 +26,7 @@ enum {
 };
 
 static __device__ unsigned long long right_answers;
+static bool samples;
 
 static __global__ void call_kernel(gpumap_caller *caller, unsigned int rounds)
 {
@@ -118,6 +121,8 @@ static void report_throughput(unsigned int ports, unsigned int warps)
 	for (int i = 0; i < REPEATS; i++) {
 		calls.push_back(
 			time_checked(count, [&] { call_kernel<<<warps, 32>>>(caller, rounds); }));
+		if (samples)
+			put_sample("calls", 0, "gpumap", 1e-6 / calls.back(), false);
 		posts.push_back(
 			time_checked(count, [&] { post_kernel<<<warps, 32>>>(caller, rounds); }));
 	}
@@ -173,6 +178,10 @@ static void report_round_trip(void)
 	for (int i = 0; i < 2 * REPEATS + 1; i++) {
 		floor.push_back(time_ping_pong());
 		trip.push_back(time_round_trip());
+		if (samples) {
+			put_sample("trip", 0, "limit", 1e6 * floor.back(), false);
+			put_sample("trip", 0, "gpumap", 1e6 * trip.back(), false);
+		}
 	}
 	printf("%-44s %8.2f us\n", "ping-pong, one thread, one word", 1e6 * median(floor));
 	printf("%-44s %8.2f us    (%.2f x ping-pong)\n", "round trip, one warp, one value each way",
@@ -198,13 +207,15 @@ int main(int argc, char **argv)
 {
 	unsigned int ports = 256, warps = 2048;
 
-	for (int i = 1; i < argc; i += 2) {
+	for (int i = 1; i < argc; i++) {
 		if (i + 1 < argc && !strcmp(argv[i], "--ports"))
-			ports = parse_count(argv[i + 1], GPUMAP_MAX_PORTS);
+			ports = parse_count(argv[++i], GPUMAP_MAX_PORTS);
 		else if (i + 1 < argc && !strcmp(argv[i], "--warps"))
-			warps = parse_count(argv[i + 1], CALLS / 32);
+			warps = parse_count(argv[++i], CALLS / 32);
+		else if (!strcmp(argv[i], "--samples"))
+			samples = true;
 		else
-			errx(2, "usage: mailbox [--ports N] [--warps N]");
+			errx(2, "usage: mailbox [--ports N] [--warps N] [--samples]");
 	}
 	start_on_gpu();
 	report_throughput(ports, warps);

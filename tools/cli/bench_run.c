@@ -190,6 +190,17 @@ static int compare_processes(struct run *run, const char *program, const char *r
 	return 0;
 }
 
+static int time_mailboxes(struct run *run, const char *program)
+{
+	char *kernels = xasprintf("%s/kernels", run->folder);
+	int err = run_program(run, NULL, (const char *[]){ program, "--samples", NULL });
+
+	if (!err)
+		err = run_program(run, NULL, (const char *[]){ kernels, "slot", NULL });
+	free(kernels);
+	return err;
+}
+
 static int run_job(struct run *run, const char *program, const struct row *const *rows,
 		   size_t count)
 {
@@ -202,7 +213,7 @@ static int run_job(struct run *run, const char *program, const struct row *const
 			command[i + 1] = rows[i]->name;
 		return run_program(run, "rows", command);
 	case JOB_MAILBOX:
-		return run_program(run, NULL, command);
+		return time_mailboxes(run, program);
 	case JOB_TRITON:
 		return run_program(run, "matmul", (const char *[]){ "python3", program, NULL });
 	default:

@@ -135,7 +135,10 @@ static void print_figure(FILE *out, const struct figure *figure, int width)
 
 	if (figure->count)
 		snprintf(text, sizeof(text), "%s%.*f", figure->scaled ? "~" : "",
-			 figure->median < 100 ? 2 : 0, figure->median);
+			 figure->median < 0.1 ? 4 :
+			 figure->median < 100 ? 2 :
+						0,
+			 figure->median);
 	fprintf(out, "%*s", width, text);
 }
 

@@ -8,13 +8,16 @@ BENCH_HEADERS := $(wildcard $(BENCH_FROM)/*.h $(BENCH_FROM)/*.cuh) tools/bench/l
 
 all: $(patsubst $(BENCH_FROM)/%.c,$(BENCH_TO)/%.o,$(wildcard $(BENCH_FROM)/*.bpf.c))
 all: $(BENCH_TO)/consumer.so $(BENCH_TO)/matmul.py
-all: $(if $(NVCC),$(BENCH_TO)/kernels $(BENCH_TO)/launches)
+all: $(if $(NVCC),$(BENCH_TO)/kernels $(BENCH_TO)/launches $(BENCH_TO)/mailbox)
 
 $(BENCH_TO)/%.bpf.o: $(BENCH_FROM)/%.bpf.c $(BENCH_FROM)/rows.h $(PROBE_HEADERS)
 	$(call step,BPF) $(CLANG) $(BPF_CFLAGS) -fdebug-prefix-map=$(CURDIR)=. -c $< -o $@
 
 $(BENCH_TO)/consumer.so: $(O)/obj/$(BENCH_FROM)/consumer.o
 	$(call step,LD) $(CC) $(LDFLAGS) -shared $^ -o $@
+
+$(BENCH_TO)/mailbox: $(O)/bench/mailbox
+	@install -D $< $@
 
 $(BENCH_TO)/%.py: $(BENCH_FROM)/%.py
 	@install -D -m 644 $< $@

@@ -15,7 +15,7 @@
 #define LARGE (1U << 24)
 #define TURNS 21
 #define MAILED_THREADS 32 /* the baseline's mailbox would take most of an hour over SMALL */
-#define FLOOD_LAUNCHES 1500
+#define FLOOD_LAUNCHES 1000
 
 typedef void (*kernel_fn)(PARAMETERS);
 
@@ -117,7 +117,8 @@ static bool stores_are_right(result leaves)
 	return true;
 }
 
-static void time_baseline(const row &row)
+/* Returns the microseconds of one launch, as it was run. */
+static double time_baseline(const row &row)
 {
 	bool mailed = row.leaves == HASHED_COUNTS;
 	uint32_t threads = mailed ? MAILED_THREADS : SMALL, count = row.leaves ? 1 : 200;
@@ -134,6 +135,7 @@ static void time_baseline(const row &row)
 		mailed		     ? ((slot *)host)->value == 1 :
 				       !row.leaves || stores_are_right(row.leaves),
 		row.name, "bpftime");
+	return us;
 }
 
 /* Returns how many threads ran with the probe. */
@@ -187,6 +189,15 @@ static void time_row(const row &row)
 		expect_sum(row.name, key, fired / BLOCK * ((BLOCK + KEYS - 1 - key) / KEYS));
 }
 
+/* The baseline for the rows of the mailbox. Each lane of one warp makes two calls. */
+static void time_slot(void)
+{
+	double us = time_baseline({ "slot", HASHED_COUNTS, NULL, NULL, bpftime_hash });
+
+	put_sample("calls", 0, "bpftime", 2 * MAILED_THREADS / us, false);
+	put_sample("trip", 0, "bpftime", us / 2, false);
+}
+
 /* Faster than any consumer. consumer.c does the timing. */
 static void flood(void)
 {
@@ -214,6 +225,8 @@ int main(int argc, char **argv)
 				time_row(row);
 		if (!strcmp(argv[i], "drain"))
 			flood();
+		if (!strcmp(argv[i], "slot"))
+			time_slot();
 		CUDA(cudaMemcpyFromSymbol(&wrong, wrong_sums, sizeof(wrong)));
 		require(!wrong, argv[i], "the vector add");
 	}
