@@ -71,10 +71,15 @@ int gpumap_close(void)
 /* The first priority runs last: after the program's exit handlers, which may free objects. */
 static __attribute__((destructor(101))) void close_at_exit(void)
 {
+	/* Keeps them in sight of leak checkers. */
+	static struct gpumap_link done = { &done, &done };
 	struct gpumap_resource *resource;
 
 	while ((resource = newest())) {
-		gpumap_resource_remove(resource);
+		gpumap_books_lock();
+		gpumap_list_remove(&resource->link);
+		gpumap_list_add(&done, &resource->link);
+		gpumap_books_unlock();
 		if (resource->at_exit)
 			resource->at_exit(resource);
 	}
