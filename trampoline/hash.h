@@ -189,7 +189,7 @@ GPUMAP_FN int hash_try(const struct hash *hash, uint64_t tag, struct hash_key ke
 		return -HASH_ENOENT;
 	if (distance >= 0 && value && flags == GPUMAP_NOEXIST)
 		return -GPUMAP_EEXIST;
-	if (!reach && (distance < 0 || hash->deletes))
+	if (!reach && (distance < 0 || !value || hash->deletes))
 		return 1;
 	if (distance < 0)
 		return hash_insert(hash, tag, key, value, reach);

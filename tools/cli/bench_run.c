@@ -134,8 +134,10 @@ static int run_program(struct run *run, const char *name, const char *const *com
 
 	while (name && argv[count])
 		count++;
-	while ((argv[count++] = *command++))
-		;
+	do
+		argv[count++] = *command++;
+	while (*command);
+	argv[count] = NULL;
 	/* The program and the consumer both write there. */
 	fcntl(out, F_SETFL, O_APPEND);
 	status = spawn(run, argv, out);

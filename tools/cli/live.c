@@ -48,7 +48,7 @@ static int serve_info(struct query *q)
 {
 	const struct map_def *def = q->store ? q->store->def : NULL;
 
-	if (q->request.form == GPUMAP_LIVE_BYTES) {
+	if (def && q->request.form == GPUMAP_LIVE_BYTES) {
 		struct gpumap_live_info info = { def->declared_type, def->key_size, def->value_size,
 						 def->max_entries,   def->threads,  { 0 } };
 
