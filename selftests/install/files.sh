@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154
+# make install, without root.
+
+a_staged_install_works_wherever_it_is_moved() (
+	moved=$tmp/moved
+	env -u MAKEFLAGS -u MAKELEVEL make -s -C "$top" -o all -o library O="$build" install \
+		DESTDIR="$tmp/a stage" PREFIX=/opt/gpumap && mv "$tmp/a stage/opt/gpumap" "$moved" &&
+		[ -z "$(find "$tmp/a stage" ! -type d)" ] && cd "$tmp" || exit 1
+	export PATH=$moved/bin:$PATH PKG_CONFIG_PATH=$moved/lib/pkgconfig LD_LIBRARY_PATH=$moved/lib
+	says 0 'block_time[gpumap_exec]' gpumap exec --cpu blockhist && finds files ok '' &&
+		finds compiler ok '' && [ -s "$moved/share/man/man1/gpumap.1" ] && need pkg-config &&
+		says 0 ' from ' bash -c "$(block example)" && cp "$top/tools/examples/library/hello.c" app.c &&
+		says 0 ' from ' bash -c "$(block library); ./a.out"
+)
+
+tests install -- a_staged_install_works_wherever_it_is_moved

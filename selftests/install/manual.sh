@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154,SC2016
+#
+# The manual's commands. A block after "<!-- test: NAME -->" is run by the test that asks for NAME;
+# one after "<!-- needs a Jetson -->" is not run. In a console block, commands start with "$ ".
+
+GUIDES=(README.md docs/{install,tools,jetson,architecture,limits,probes,performance}.md)
+
+# Prints the blocks of that name as a script for a root shell.
+block() {
+	(cd "$top" && awk -v mark="<!-- test: $1 -->" '
+		BEGIN { print "set -e; sudo() { \"$@\"; }" }
+		$0 == mark { wanted = 1; next }
+		wanted && /^```./ { console = /console/; next }
+		wanted && /^```$/ { found = 1; wanted = 0 }
+		wanted && (!console || sub(/^\$ /, "")) { print }
+		END { if (!found) print "echo the manual has no such block; exit 1" }' "${GUIDES[@]}")
+}
+
+every_command_is_run_or_marked() (
+	cd "$top" || exit
+	awk '/^```(sh|console)$/ && last !~ /^<!-- (test: [a-z]+|needs a Jetson) -->$/ {
+			print FILENAME ":" FNR ": no test runs this"; bad = 1 }
+		/^```/ { inside = !inside; plain = inside && !/^```(sh|console)$/ }
+		plain && /^\$ / { print FILENAME ":" FNR ": a command in a plain block"; bad = 1 }
+		{ last = $0 } END { exit bad }' "${GUIDES[@]}" || exit
+	sed -n 's/^<!-- test: \(.*\) -->$/\1/p' "${GUIDES[@]}" | sort -u | while read -r name; do
+		grep -qE "block $name\\b" "$here"/*.sh || { echo "no test asks for $name" && exit 1; }
+	done
+)
+
+links_lead_somewhere() (
+	for page in "$top"/README.md "$top"/docs/*.md; do
+		cd "$(dirname "$page")" || exit
+		grep -oP '\]\(\K(?!https?:)[^)]+' "$page" | while IFS='#' read -r file anchor; do
+			[ -e "${file:=$page}" ] || echo "$page: no $file"
+			[ -z "$anchor" ] || sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' a-z- | tr -dc 'a-z0-9_\n-' |
+				grep -xe "$anchor" >/dev/null || echo "$page: no #$anchor in $file"
+		done
+	done | { ! grep .; }
+)
+
+the_layout_is_that_of_the_architecture_page() (
+	cd "$top" || exit
+	diff <(grep -oP '^\| `\K[a-z/]+/(?=`)' docs/architecture.md | sort) \
+		<(printf '%s\n' */ tools/*/ | grep -vxE '(build|tools|LICENSES)/' | sort)
+)
+
+# In a folder that has the examples, as the reader's has.
+follow() (
+	cd "$(mktemp -d -p "$tmp")" && cp -r "$build"/examples/* "$top"/tools/examples/*.py . &&
+		ln -s "$top/tools" . && bash -xc "$1"
+)
+
+commands_that_need_no_gpu() {
+	follow "$(block anywhere)"
+}
+
+commands_that_need_a_gpu() {
+	need "$build/examples/mandelbrot" && follow "$(block gpu)"
+}
+
+commands_that_need_pytorch() {
+	python3 -c 'import torch' || { echo "needs PyTorch" && return 4; }
+	follow "$(block pytorch)"
+}
+
+commands() {
+	gpumap --help | sed -n 's/^  \([a-z]\+\) .*/\1/p'
+}
+
+each_command_has_help_and_is_in_the_man_page() {
+	local command word
+
+	need groff && groff -man -ww -Tascii -P-cbou -rHY=0 "$top/tools/man/gpumap.1" >"$tmp/man" 2>"$tmp/warnings" &&
+		! grep . "$tmp/warnings" && [ "$(commands | wc -l)" -ge 8 ] || return
+	for command in $(commands); do
+		says 0 "Usage: gpumap $command" gpumap help "$command" >/dev/null || return
+		for word in "gpumap $command" $(grep -oP '^  (-., |    )\K--[a-z-]+' "$tmp/said"); do
+			grep -qwe "$word" "$tmp/man" || { echo "gpumap.1 lacks $word" && return 1; }
+		done
+	done
+}
+
+# completes WORD... EXPECTED
+completes() (
+	# shellcheck source=tools/completion.bash
+	. "$top/tools/completion.bash"
+	COMP_WORDS=(gpumap "${@:1:$#-1}") COMP_CWORD=$(($# - 1)) COMPREPLY=()
+	cd "$(mktemp -d -p "$tmp")" && touch kept.bpf.c kept.txt
+	_gpumap gpumap "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+	echo "${COMP_WORDS[*]}: ${COMPREPLY[*]}"
+	[ "${COMPREPLY[*]}" = "${!#}" ]
+)
+
+bash_completes_commands_options_and_probes() {
+	completes doc doctor && completes run --inte --interval && completes run ke 'kept.bpf.c kerneltop' &&
+		completes map up update && completes exec --backing p pool && completes run -o ke ''
+}
+
+tests manual -- every_command_is_run_or_marked links_lead_somewhere \
+	the_layout_is_that_of_the_architecture_page commands_that_need_no_gpu \
+	each_command_has_help_and_is_in_the_man_page bash_completes_commands_options_and_probes
+tests manual with_gpu -- commands_that_need_a_gpu commands_that_need_pytorch
