@@ -81,17 +81,18 @@ static bool has_default(void)
 int gpumap_arena_default(struct gpumap_arena **out)
 {
 	struct gpumap_arena *spare = NULL;
+	int err;
 
 	gpumap_books_lock();
-	if (!has_default()) {
-		int err;
+	*out = has_default() ? default_arena : NULL;
+	gpumap_books_unlock();
+	if (*out)
+		return 0;
+	err = gpumap_arena_create(NULL, &spare);
+	if (!spare)
+		return err;
 
-		gpumap_books_unlock();
-		err = gpumap_arena_create(NULL, &spare);
-		if (err)
-			return err;
-		gpumap_books_lock();
-	}
+	gpumap_books_lock();
 	/* Another thread may have come first. */
 	if (!has_default()) {
 		default_arena = spare;
@@ -184,7 +185,7 @@ static int arena_alloc(struct gpumap_arena *arena, size_t size, size_t align, vo
 		gpumap_books_unlock();
 		err = arena ? gpumap_resource_check(&arena->resource, "arena") :
 			      gpumap_arena_default(&arena);
-		if (err)
+		if (err || !arena)
 			return err;
 		gpumap_books_lock();
 	}

@@ -36,7 +36,28 @@ static int close_piece(struct gpumap_resource *resource)
 	return err == -ENOENT ? 0 : err;
 }
 
-static int allocate(struct piece *piece, size_t size, struct gpumap_home *home)
+static int adopt(uint64_t address, size_t size, struct gpumap_home *home)
+{
+	struct piece *piece = malloc(sizeof(*piece));
+	int err;
+
+	if (!piece)
+		return gpumap_fail(ENOMEM, "out of memory");
+	*piece = (struct piece){
+		.region = { .range = { .start = address, .size = size }, .device = home->device },
+		.holding = { .release = release, .ended = ended },
+	};
+	err = gpumap_region_add(&piece->region);
+	if (err) {
+		free(piece);
+		return err;
+	}
+	gpumap_resource_add(&piece->resource, close_piece, NULL);
+	gpumap_holding_add(home, &piece->holding);
+	return 0;
+}
+
+static int allocate(size_t size, struct gpumap_home *home, void **ptr)
 {
 	uint64_t address;
 	int err, result = gpumap_cuda.cuMemAlloc(&address, size);
@@ -46,38 +67,24 @@ static int allocate(struct piece *piece, size_t size, struct gpumap_home *home)
 				   SIZE_TEXT(size), home->device);
 	if (result)
 		return gpumap_cuda_fail(result, "allocate device memory");
-	*piece = (struct piece){
-		.region = { .range = { .start = address, .size = size }, .device = home->device },
-		.holding = { .release = release, .ended = ended },
-	};
-	err = gpumap_region_add(&piece->region);
-	if (err) {
+	err = adopt(address, size, home);
+	if (err)
 		gpumap_cuda.cuMemFree(address);
-		return err;
-	}
-	gpumap_resource_add(&piece->resource, close_piece, NULL);
-	gpumap_holding_add(home, &piece->holding);
-	return 0;
+	else
+		*ptr = (void *)(uintptr_t)address;
+	return err;
 }
 
 int gpumap_device_alloc(size_t size, void **ptr)
 {
-	struct piece *piece = malloc(sizeof(*piece));
 	struct gpumap_home *home = NULL;
 	struct gpumap_visit visit;
-	int err;
+	int err = gpumap_registry_enter(&home, &visit);
 
-	if (!piece)
-		return gpumap_fail(ENOMEM, "out of memory");
-	err = gpumap_registry_enter(&home, &visit);
-	if (!err) {
-		err = allocate(piece, size, home);
-		if (!err)
-			*ptr = (void *)piece->region.range.start;
-		gpumap_registry_leave(&visit);
-	}
 	if (err)
-		free(piece);
+		return err;
+	err = allocate(size, home, ptr);
+	gpumap_registry_leave(&visit);
 	return err;
 }
 

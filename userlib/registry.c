@@ -238,7 +238,7 @@ int gpumap_context_current(struct gpumap_context *context)
 		return err;
 	gpumap_registry_lock();
 	err = current_home(&home);
-	if (!err)
+	if (!err && home)
 		*context = home->context;
 	gpumap_registry_unlock();
 	return err;

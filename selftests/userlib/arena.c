@@ -165,7 +165,10 @@ TEST_F(arena, small_allocations_make_no_system_or_driver_call)
 		if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 		    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
 			_exit(KSFT_SKIP);
-		_exit(!(churn() && churn() && rig.standin->calls == calls));
+		for (int round = 0; round < 2; round++)
+			if (!churn())
+				_exit(1);
+		_exit(rig.standin->calls != calls);
 	}
 	status = rig_wait(child);
 	if (status == KSFT_SKIP)

@@ -18,8 +18,8 @@ enum source {
 static struct item {
 	uintptr_t base; /* 0 for an empty slot */
 	size_t size;
-	enum source source;
 	struct gpumap_buf *buf;
+	enum source source;
 	uint8_t mark;
 } items[SLOTS];
 
