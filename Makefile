@@ -15,7 +15,7 @@ VERSION := 0.1.0
 O ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 GPUMAP_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpumap
-SUITES ?= kmod userlib trampoline tools
+SUITES ?= kmod userlib trampoline tools attach
 JOBS ?= $(shell nproc)
 
 CC := $(CROSS_COMPILE)gcc

@@ -6,8 +6,8 @@ RUNNER_LIBS := -Wl,$(RUNNER_LINK) -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty
 # All of the command but its main(), which tests link with too.
 RUNNER := $(O)/obj/runner.a
 RUNNER_OBJS := $(call objects,$(filter-out %/main.c,$(wildcard tools/cli/*.c tools/bpf/*.[cS] \
-	tools/image/*.c)) tools/util.c $(addprefix tools/agent/,binding.c clock.c protocol.c))
-AGENT_OBJS := $(call objects,$(wildcard tools/agent/*.[cS]))
+	tools/image/*.c)) tools/util.c $(addprefix tools/agent/,binding.c bundle.c clock.c protocol.c))
+AGENT_OBJS := $(call objects,$(wildcard tools/agent/*.[cS]) tools/image/fatbin.c)
 
 all: $(O)/bin/gpumap $(O)/lib/gpumap/agent.so
 

@@ -15,6 +15,19 @@
 /* hooks.c. The loader's dlsym, which sees past the hooks. */
 void *real_dlsym(void *handle, const char *name);
 
+/* nvrtc.c. What dlsym is to give for @name, or NULL to leave that to the loader. */
+void *nvrtc_hook(void *handle, const char *name);
+
+/* mapping.c. A file to read, with a NUL after it. These return 0 or a negative errno. */
+struct mapping {
+	char *data;
+	size_t size;
+};
+
+int mapping_open(int fd, struct mapping *file);
+int mapping_read(const char *path, struct mapping *file);
+void mapping_close(struct mapping *file);
+
 /* channel.c. @fd may be -1. Returns 0 or a negative errno. */
 int runner_ask(struct request *request, int fd, struct reply *reply, struct fds *fds);
 void runner_tell(enum request_op op, uint32_t module, const char *fmt, ...)
@@ -23,20 +36,11 @@ void runner_tell(enum request_op op, uint32_t module, const char *fmt, ...)
 /* An enum wants; 0 without a runner. */
 unsigned int runner_wants(void);
 
-struct mapping {
-	char *data;
-	size_t size;
-};
-
 /* As runner_ask(), and maps the file that comes back. With none, @file has no data. */
 int runner_fetch(struct request *request, int fd, struct reply *reply, struct mapping *file);
-void mapping_close(struct mapping *file);
 
 /* function.c. From now on, a function's handle may stand for another function. */
 void functions_expire(void);
-
-/* image.c. The bytes that the driver would read at @image. */
-const void *image_extent(const void *image, size_t *size);
 
 /* registry.c. Knows the patched modules and the contexts, and fills each one's table in each. */
 
@@ -44,13 +48,13 @@ struct patched {
 	void *handle;
 	bool is_library; /* and so in every context; a module is in the one that loaded it */
 	uint32_t number; /* the runner's */
-	char *ptx; /* mapped; a library may read it until it is unloaded */
-	size_t ptx_size;
+	struct mapping image; /* a library may read it until it is unloaded */
 };
 
 /* Takes the mapping over. */
 void registry_add(const struct patched *patched);
-void registry_remove(void *handle);
+/* Hands it back, to be closed once the driver has let go. */
+struct mapping registry_remove(void *handle);
 /* Before a launch: fills the tables that the current context lacks. */
 void registry_prepare(void);
 
@@ -73,5 +77,7 @@ void registry_teardown_end(void *destroyed);
 
 /* publish.c. From now on, publishes at an interval and flushes when the process ends. */
 void publisher_start(void);
+/* Before an exec, which may fail. */
+void publisher_flush(void);
 
 #endif

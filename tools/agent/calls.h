@@ -47,6 +47,8 @@ struct cuda_kernel_node {
 	  (void **library, const void *image, int *jit_options, void **jit_values,                 \
 	   unsigned int jit_count, int *options, void **values, unsigned int count))               \
 	X(cuLibraryGetKernel, (void **kernel, void *library, const char *name))                    \
+	X(cuLibraryGetKernelCount, (unsigned int *count, void *library))                           \
+	X(cuModuleGetFunctionCount, (unsigned int *count, void *module))                           \
 	X(cuLibraryUnload, (void *library))                                                        \
 	X(cuLinkCreate_v2, (unsigned int count, int *options, void **values, void **state))        \
 	X(cuLinkAddData_v2, (void *state, int kind, const void *data, size_t size,                 \

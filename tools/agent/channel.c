@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -81,27 +79,12 @@ int runner_fetch(struct request *request, int fd, struct reply *reply, struct ma
 {
 	struct fds fds = { 0 };
 	int err = runner_ask(request, fd, reply, &fds);
-	struct stat st;
-	void *data;
 
 	*file = (struct mapping){ 0 };
-	if (err || !fds.count)
-		return err;
-	data = fstat(fds.at[0], &st) ? MAP_FAILED :
-				       mmap(NULL, st.st_size, PROT_READ, MAP_PRIVATE, fds.at[0], 0);
-	if (data == MAP_FAILED)
-		err = -errno;
-	else
-		*file = (struct mapping){ data, st.st_size };
+	if (!err && fds.count)
+		err = mapping_open(fds.at[0], file);
 	fds_close(&fds);
 	return err;
-}
-
-void mapping_close(struct mapping *file)
-{
-	if (file->data)
-		munmap(file->data, file->size);
-	file->data = NULL;
 }
 
 unsigned int runner_wants(void)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* libc's list forms of exec do not go through its exported vector forms, which publish.c hooks. */
+/* libc's list forms of exec do not go through its exported vector forms, which exec.c hooks. */
 #include <stdarg.h>
 #include <unistd.h>
 

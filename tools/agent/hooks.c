@@ -59,8 +59,10 @@ void *hook_real(struct hook *hook)
 void *dlsym_hook(void *handle, const char *name)
 {
 	find_loader_dlsym();
-	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT || name[0] != 'c' || name[1] != 'u')
+	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT)
 		return NULL;
+	if (name[0] != 'c' || name[1] != 'u')
+		return nvrtc_hook(handle, name);
 	for_each_hook(hook)
 		if (!strcmp(hook->symbol, name))
 			return hook_real(hook) && real_dlsym(handle, name) == hook->real ?

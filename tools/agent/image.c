@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The driver's loaders take an image with no length, so it has to be read from the image. */
+/*
+ * Picks out what the runner needs of an image. The driver's loaders take one with no length, so that
+ * has to be read from the image.
+ */
 #include <elf.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "agent.h"
+#include "load.h"
 #include "tools/image/fatbin.h"
 
 static size_t larger(size_t a, size_t b)
@@ -51,4 +55,67 @@ const void *image_extent(const void *image, size_t *size)
 		*size = strlen(image);
 	}
 	return image;
+}
+
+/* PyTorch loads gigabytes that have no PTX, so that much is found out here. */
+static bool is_worth_sending(const char *image, size_t size, unsigned int sm)
+{
+	struct fatbin_choice choice;
+	struct fatbin_header header;
+
+	if (size < sizeof(header) || !starts_with(image, FATBIN_MAGIC))
+		return size;
+	memcpy(&header, image, sizeof(header));
+	return header.header_size > size || header.body_size > size - header.header_size ||
+	       fatbin_choose(image + header.header_size, header.body_size, sm, &choice) ||
+	       choice.ptx.start;
+}
+
+static const void *const *units_of(const void *image)
+{
+	const struct fatbin_wrapper *wrapper = image;
+
+	return starts_with(image, FATBIN_WRAPPER_MAGIC) && wrapper->version == 2 ? wrapper->units :
+										   NULL;
+}
+
+static int add_units(int fd, const void *const *units)
+{
+	struct part part = { .kind = PART_UNIT, .detail = CUDA_INPUT_FATBIN };
+	int err = 0;
+
+	for (; *units && !err; units++) {
+		part.data = image_extent(*units, &part.size);
+		err = bundle_add(fd, part);
+	}
+	return err;
+}
+
+int image_bundle(const void *image, size_t size, unsigned int sm)
+{
+	struct part part = { PART_IMAGE, 0, size, image };
+	const void *const *units = size ? NULL : units_of(image);
+	bool wanted;
+	int fd;
+
+	if (!size)
+		part.data = image_extent(image, &part.size);
+	wanted = is_worth_sending(part.data, part.size, sm);
+	if (wanted)
+		units = NULL;
+	for (const void *const *unit = units; unit && *unit && !wanted; unit++) {
+		const char *data = image_extent(*unit, &size);
+
+		wanted = is_worth_sending(data, size, sm);
+	}
+	if (!wanted)
+		return -1;
+
+	fd = bundle_create();
+	if (fd >= 0 && !(units ? add_units(fd, units) : bundle_add(fd, part)))
+		return fd;
+	report_problem("cannot pass a module to the runner: %m");
+	if (fd >= 0)
+		close(fd);
+	return -1;
 }

@@ -58,19 +58,25 @@ void fds_close(struct fds *fds)
 		close(fds->at[--fds->count]);
 }
 
+int write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+
+		if (written < 0)
+			return -1;
+		done += written;
+	}
+	return 0;
+}
+
 int memfd_of(const void *data, size_t size)
 {
 	int fd = memfd_create("gpumap", MFD_CLOEXEC);
 
-	for (size_t done = 0; fd >= 0 && done < size;) {
-		ssize_t written =
-			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
-
-		if (written < 0) {
-			close(fd);
-			return -1;
-		}
-		done += written;
-	}
-	return fd;
+	if (fd < 0 || !write_all(fd, data, size))
+		return fd;
+	close(fd);
+	return -1;
 }

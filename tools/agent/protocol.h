@@ -21,7 +21,8 @@
 #define PUBLISH_INTERVAL_MS 100
 
 enum request_op {
-	REQUEST_LOAD, /* with an image's fd; the reply has that of its patched PTX, or none */
+	REQUEST_LOAD, /* with a bundle's fd; the reply has that of one to load instead, or none */
+	REQUEST_ORIGIN, /* with the fd of a bundle that ends in a PART_PRODUCT */
 	REQUEST_REJECTED, /* the driver refused the patched @module, for the reason in @text */
 	REQUEST_CONTEXT, /* the reply has regions for a new context on the GPU named in @text */
 	REQUEST_UNPROBED, /* a context runs without its probes, for the reason in @text */
@@ -63,6 +64,8 @@ struct request {
 	uint32_t version;
 	uint32_t op;
 	uint32_t sm; /* of the oldest GPU */
+	uint32_t driver; /* its version */
+	uint32_t measured; /* the load of @module goes on, and its bundle now has figures */
 	uint32_t module;
 	char text[1024];
 };
@@ -92,6 +95,7 @@ struct layout {
 
 struct reply {
 	uint32_t module;
+	uint32_t settled; /* the module need not be measured */
 	uint32_t wants; /* enum wants */
 	struct kernel_probes probes;
 	struct layout layout; /* an fd comes with each region */
@@ -107,6 +111,8 @@ int message_send(int sock, const void *data, size_t size, const struct fds *fds)
 int message_receive(int sock, void *data, size_t size, struct fds *fds);
 void fds_close(struct fds *fds);
 
+/* Returns 0, or -1 with errno. */
+int write_all(int fd, const void *data, size_t size);
 /* A file in memory with these bytes, or -1 with errno. */
 int memfd_of(const void *data, size_t size);
 

@@ -63,6 +63,11 @@ static void flush_at_exit(void)
 	flush(true);
 }
 
+void publisher_flush(void)
+{
+	flush(false);
+}
+
 /* Called with the registry locked. */
 void publisher_start(void)
 {
@@ -88,29 +93,20 @@ void publisher_start(void)
 }
 
 /* The next definition is found at load, for dlsym is not safe after vfork or in a handler. */
-#define FLUSH_BEFORE(type, name, last, params, call)               \
+#define EXIT_HOOK(name)                                            \
 	static __typeof__(name) *next_##name;                      \
 	static __attribute__((constructor)) void find_##name(void) \
 	{                                                          \
 		next_##name = real_dlsym(RTLD_NEXT, #name);        \
 	}                                                          \
-	EXPORT type name params                                    \
+	EXPORT void name(int status)                               \
 	{                                                          \
-		flush(last);                                       \
+		flush(true);                                       \
 		if (!next_##name)                                  \
 			find_##name();                             \
-		call;                                              \
+		next_##name(status);                               \
+		__builtin_unreachable();                           \
 	}
 
-FLUSH_BEFORE(void, _exit, true, (int status), next__exit(status); __builtin_unreachable())
-FLUSH_BEFORE(void, _Exit, true, (int status), next__Exit(status); __builtin_unreachable())
-FLUSH_BEFORE(int, execv, false, (const char *path, char *const argv[]),
-	     return next_execv(path, argv))
-FLUSH_BEFORE(int, execvp, false, (const char *file, char *const argv[]),
-	     return next_execvp(file, argv))
-FLUSH_BEFORE(int, execve, false, (const char *path, char *const argv[], char *const envp[]),
-	     return next_execve(path, argv, envp))
-FLUSH_BEFORE(int, execvpe, false, (const char *file, char *const argv[], char *const envp[]),
-	     return next_execvpe(file, argv, envp))
-FLUSH_BEFORE(int, fexecve, false, (int fd, char *const argv[], char *const envp[]),
-	     return next_fexecve(fd, argv, envp))
+EXIT_HOOK(_exit)
+EXIT_HOOK(_Exit)

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "agent.h"
 
@@ -149,6 +148,8 @@ void registry_add(const struct patched *patched)
 	pthread_mutex_lock(&lock);
 	*module = (struct module){ *patched, ++last_serial, modules };
 	modules = module;
+	if (!patched->is_library)
+		mapping_close(&module->patched.image);
 	context = patched->is_library ? NULL : current_context();
 	if (context)
 		fill_table(context, patched);
@@ -156,19 +157,22 @@ void registry_add(const struct patched *patched)
 	pthread_mutex_unlock(&lock);
 }
 
-void registry_remove(void *handle)
+struct mapping registry_remove(void *handle)
 {
+	struct mapping image = { 0 };
+
 	functions_expire();
 	pthread_mutex_lock(&lock);
 	for (struct module **link = &modules, *module; (module = *link); link = &module->next) {
 		if (module->patched.handle != handle)
 			continue;
 		*link = module->next;
-		munmap(module->patched.ptx, module->patched.ptx_size);
+		image = module->patched.image;
 		free(module);
 		break;
 	}
 	pthread_mutex_unlock(&lock);
+	return image;
 }
 
 void registry_prepare(void)

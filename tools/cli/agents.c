@@ -2,7 +2,6 @@
 /* Answers the agents' requests. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "server.h"
@@ -17,35 +16,36 @@ struct exchange {
 	int patched;
 };
 
-/* The driver takes an image as one module, so its first is the only one. */
-static int patch_module(void *arg, const struct module *module)
-{
-	struct exchange *x = arg;
-	struct attacher *attacher = &x->session->attacher;
-	char *text = attach_module(attacher, module);
-
-	if (!text)
-		return 1;
-	x->reply.module = attacher->modules.count - 1;
-	x->patched = memfd_create("gpumap-ptx", MFD_CLOEXEC);
-	if (x->patched >= 0 && dprintf(x->patched, "%s%c", text, 0) > 0) {
-		x->sent.at[x->sent.count++] = x->patched;
-	} else {
-		fail("cannot pass the patched module on: %m");
-		attach_rejected(attacher, x->reply.module, failure());
-	}
-	free(text);
-	return 1;
-}
-
 static void serve_load(struct exchange *x)
 {
-	struct blob image = { 0 };
+	struct load load = { .sm = x->request.sm,
+			     .driver = x->request.driver,
+			     .measured = x->request.measured,
+			     .module = x->request.module };
 
-	if (x->received.count && (blob_map(x->received.at[0], &image) ||
-				  image_walk(image, x->request.sm, patch_module, x) < 0))
-		session_problem(x->session, "a module runs unprobed: %s", failure());
-	blob_close(&image);
+	if (!x->received.count || blob_map(x->received.at[0], &load.source))
+		return session_problem(x->session, "a module runs unprobed: cannot read it");
+	if (attach_load(&x->session->attacher, &load))
+		session_problem(x->session, "%s", failure());
+	blob_close(&load.source);
+	x->reply.module = load.module;
+	x->reply.settled = load.settled;
+	x->patched = load.fd;
+	if (load.fd < 0)
+		return;
+	x->sent.at[x->sent.count++] = load.fd;
+}
+
+static void serve_origin(struct exchange *x)
+{
+	struct blob bundle = { 0 };
+
+	if (x->received.count && (blob_map(x->received.at[0], &bundle) || attach_origin(bundle)))
+		session_problem(
+			x->session,
+			"kernels that are compiled at run time lose their PTX, which goes through the cache: %s",
+			failure());
+	blob_close(&bundle);
 }
 
 static void serve_rejected(struct exchange *x)
@@ -110,11 +110,11 @@ static void serve_launcher(struct exchange *x)
 }
 
 static void (*const handlers[])(struct exchange *x) = {
-	[REQUEST_LOAD] = serve_load,	     [REQUEST_REJECTED] = serve_rejected,
-	[REQUEST_CONTEXT] = serve_context,   [REQUEST_UNPROBED] = serve_unprobed,
-	[REQUEST_PROBLEM] = serve_problem,   [REQUEST_PIN] = serve_pin,
-	[REQUEST_HELLO] = serve_hello,	     [REQUEST_KERNEL] = serve_kernel,
-	[REQUEST_LAUNCHER] = serve_launcher,
+	[REQUEST_LOAD] = serve_load,	     [REQUEST_ORIGIN] = serve_origin,
+	[REQUEST_REJECTED] = serve_rejected, [REQUEST_CONTEXT] = serve_context,
+	[REQUEST_UNPROBED] = serve_unprobed, [REQUEST_PROBLEM] = serve_problem,
+	[REQUEST_PIN] = serve_pin,	     [REQUEST_HELLO] = serve_hello,
+	[REQUEST_KERNEL] = serve_kernel,     [REQUEST_LAUNCHER] = serve_launcher,
 };
 
 void agent_answer(struct session *session, int sock, pid_t pid)

@@ -4,8 +4,10 @@
 
 #include "attach.h"
 #include "tools/bpf/emit.h"
-#include "tools/image/context.h"
+#include "tools/image/access.h"
 #include "tools/image/patch.h"
+
+#define ACCESS_FUNCTION "__gpumap_access%zu"
 
 void attacher_init(struct attacher *attacher, const struct object *obj)
 {
@@ -25,75 +27,113 @@ void attacher_free(struct attacher *attacher)
 	for (size_t i = 0; attacher->code && i < attacher->obj->programs.count; i++)
 		free(attacher->code[i]);
 	vec_for_each(module, attacher->modules)
-		free(module->kernels.at);
+		module_withdraw(module);
 	free(attacher->modules.at);
 	free(attacher->code);
 	free(attacher->prelude);
 	kernels_free(&attacher->kernels);
 }
 
-static bool goes_in(const struct program *prog, const struct kernel *kernel)
+static bool goes_inside(const struct program *prog)
 {
-	return (prog->attach == ATTACH_ENTRY || prog->attach == ATTACH_EXIT) &&
-	       kernel_matches(kernel, prog->targets);
+	return prog->attach == ATTACH_ENTRY || prog->attach == ATTACH_EXIT ||
+	       prog->attach == ATTACH_MEMORY;
 }
 
-static void append(char **code, const char *more)
+static bool goes_in(const struct program *prog, const struct kernel *kernel)
+{
+	return goes_inside(prog) && kernel_matches(kernel, prog->targets);
+}
+
+/* Takes @more over. */
+static void append(char **code, char *more)
 {
 	char *longer = xasprintf("%s%s", *code ? *code : "", more);
 
 	free(*code);
+	free(more);
 	*code = longer;
 }
 
-/* @everything puts in all GPU programs, whatever kernels they name. */
-static void choose_code(const struct attacher *attacher, const struct ptx_function *function,
-			const struct kernel *kernel, bool everything, struct insert *insert)
+/* @everything puts in all GPU programs, whatever kernels they name, and none at an access. */
+static void choose_code(const struct attacher *attacher, const struct kernel *kernel,
+			bool everything, struct insert *insert)
 {
-	bool uses_context = false;
-	char *context;
-
+	insert->id = kernel->id;
+	insert->max_registers = kernel->max_registers;
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		const struct program *prog = &attacher->obj->programs.at[i];
 
 		if (everything ? prog->attach == ATTACH_NONE : !goes_in(prog, kernel))
 			continue;
-		append(prog->attach == ATTACH_EXIT ? &insert->exit : &insert->entry,
-		       attacher->code[i]);
-		uses_context |= program_uses_context(prog);
-		insert->exit_needs_kernel |=
-			prog->attach == ATTACH_EXIT && program_uses_context(prog);
+		if (prog->attach == ATTACH_MEMORY && !everything)
+			append(&insert->access,
+			       xasprintf("\tcall " ACCESS_FUNCTION ", %s;\n", i, ACCESS_ARGUMENTS));
+		else
+			append(prog->attach == ATTACH_EXIT ? &insert->exit : &insert->entry,
+			       must(strdup(attacher->code[i])));
+		insert->uses_context |= program_uses_context(prog);
 	}
-	if (!uses_context)
-		return;
-	context = context_text(function, kernel->id);
-	append(&context, insert->entry ? insert->entry : "");
-	free(insert->entry);
-	insert->entry = context;
 }
 
-static void note_unreachable(struct attacher *attacher, const char *name, const char *why)
+/* Units that are linked share one table, which each of them defines. */
+static char *prelude_for(const struct attacher *attacher, bool has_accesses, bool is_unit)
 {
-	struct kernel *kernel = kernels_add(&attacher->kernels, name);
+	static const char visible[] = ".visible ";
+	bool weaken = is_unit && !strncmp(attacher->prelude, visible, strlen(visible));
+	char *prelude = xasprintf("%s%s", weaken ? ".weak " : "",
+				  attacher->prelude + (weaken ? strlen(visible) : 0));
 
+	for (size_t i = 0; has_accesses && i < attacher->obj->programs.count; i++) {
+		char name[64];
+
+		if (attacher->obj->programs.at[i].attach != ATTACH_MEMORY)
+			continue;
+		snprintf(name, sizeof(name), ACCESS_FUNCTION, i);
+		append(&prelude, access_function(name, attacher->code[i]));
+	}
+	return prelude;
+}
+
+static void note_unreachable(struct attacher *attacher, struct kernel *kernel, const char *why)
+{
 	vec_for_each(prog, attacher->obj->programs)
 		if (goes_in(prog, kernel))
 			kernel_set_why_not(kernel, why);
 }
 
-static void note_missed_exit(struct kernel *kernel, const char *function)
+void module_add_kernel(struct patched_module *record, struct kernel *kernel, const char *missed)
 {
-	char *why = xasprintf("threads that end inside the device function %s miss the exit probes",
-			      function);
-
-	kernel_set_why_not(kernel, why);
-	free(why);
+	*vec_push(record->kernels) =
+		(struct probed_kernel){ kernel, missed ? must(strdup(missed)) : NULL, false };
+	kernel->has_ptx = true;
+	kernel->probed++;
+	if (missed)
+		kernel_set_why_not(kernel, missed);
 }
 
-static char *patch(struct attacher *attacher, const struct ptx *ptx, bool everything)
+void module_withdraw(struct patched_module *record)
+{
+	vec_for_each(item, record->kernels) {
+		item->kernel->probed--;
+		free(item->missed);
+	}
+	free(record->kernels.at);
+	record->kernels.at = NULL;
+	record->kernels.count = 0;
+}
+
+enum purpose {
+	FOR_LOADING,
+	FOR_LINKING,
+	FOR_EXEC,
+};
+
+static char *patch(struct attacher *attacher, struct patched_module *record, const struct ptx *ptx,
+		   enum purpose purpose)
 {
 	struct insert *inserts = xcalloc(ptx->functions.count, sizeof(*inserts));
-	struct patched_module module = { 0 };
+	bool wanted = false, has_accesses = false;
 	char *text = NULL;
 
 	for (size_t i = 0; i < ptx->functions.count; i++) {
@@ -102,67 +142,89 @@ static char *patch(struct attacher *attacher, const struct ptx *ptx, bool everyt
 		if (!ptx->functions.at[i].is_kernel)
 			continue;
 		kernel = kernels_add(&attacher->kernels, ptx->functions.at[i].name);
-		choose_code(attacher, &ptx->functions.at[i], kernel, everything, &inserts[i]);
-		if (inserts[i].entry || inserts[i].exit)
-			*vec_push(module.kernels) = kernel;
+		kernel->has_ptx = true;
+		choose_code(attacher, kernel, purpose == FOR_EXEC, &inserts[i]);
+		wanted |= !insert_is_empty(&inserts[i]);
+		has_accesses |= inserts[i].access != NULL;
 	}
-	if (module.kernels.count) {
-		text = ptx_patch(ptx, attacher->prelude, inserts);
-		*vec_push(attacher->modules) = module;
-		vec_for_each(kernel, module.kernels)
-			(*kernel)->probed++;
-		if (!text)
-			attach_rejected(attacher, attacher->modules.count - 1, failure());
+	if (wanted) {
+		char *prelude = prelude_for(attacher, has_accesses, purpose == FOR_LINKING);
+
+		text = ptx_patch(ptx, prelude, inserts);
+		free(prelude);
 	}
 
 	for (size_t i = 0; i < ptx->functions.count; i++) {
-		if (!ptx->functions.at[i].is_kernel)
+		struct kernel *kernel;
+
+		if (insert_is_empty(&inserts[i]))
 			continue;
-		if (inserts[i].missed_in)
-			note_missed_exit(kernels_add(&attacher->kernels, ptx->functions.at[i].name),
-					 inserts[i].missed_in);
+		kernel = kernels_add(&attacher->kernels, ptx->functions.at[i].name);
+		if (text) {
+			module_add_kernel(record, kernel, inserts[i].missed);
+			record->kernels.at[record->kernels.count - 1].syncs_grid =
+				inserts[i].syncs_grid;
+		} else {
+			kernel_set_why_not(kernel, failure());
+		}
 		free(inserts[i].entry);
 		free(inserts[i].exit);
+		free(inserts[i].access);
 	}
 	free(inserts);
 	return text;
 }
 
-static char *attach_ptx(struct attacher *attacher, const char *source, bool everything)
+static char *attach_ptx(struct attacher *attacher, struct patched_module *record,
+			const char *source, enum purpose purpose)
 {
 	char *text = NULL;
 	struct ptx ptx;
 
 	if (!ptx_scan(&ptx, source)) {
-		text = patch(attacher, &ptx, everything);
+		text = patch(attacher, record, &ptx, purpose);
 	} else {
-		vec_for_each(function, ptx.functions)
-			if (function->is_kernel)
-				note_unreachable(attacher, function->name, failure());
+		vec_for_each(function, ptx.functions) {
+			struct kernel *kernel;
+
+			if (!function->is_kernel)
+				continue;
+			kernel = kernels_add(&attacher->kernels, function->name);
+			kernel->why_no_ptx = "its PTX is damaged";
+			note_unreachable(attacher, kernel, failure());
+		}
 	}
 	ptx_free(&ptx);
 	return text;
 }
 
+/* A kernel that has no PTX counts as skipped only once it is launched: a library has thousands. */
+char *attach_into(struct attacher *attacher, struct patched_module *record,
+		  const struct module *module, bool is_unit)
+{
+	vec_for_each(name, module->kernels)
+		kernels_add(&attacher->kernels, *name)->why_no_ptx = module->why_no_ptx;
+	return module->ptx ? attach_ptx(attacher, record, module->ptx,
+					is_unit ? FOR_LINKING : FOR_LOADING) :
+			     NULL;
+}
+
 char *attach_module(struct attacher *attacher, const struct module *module)
 {
+	struct patched_module record = { 0 };
+	char *text = attach_into(attacher, &record, module, false);
+
 	attacher->modules_seen++;
-	vec_for_each(name, module->kernels)
-		note_unreachable(attacher, *name, module->why_no_ptx);
-	return module->ptx ? attach_ptx(attacher, module->ptx, false) : NULL;
+	if (text)
+		*vec_push(attacher->modules) = record;
+	return text;
 }
 
 void attach_rejected(struct attacher *attacher, size_t number, const char *why)
 {
-	struct patched_module *module = &attacher->modules.at[number];
-
-	if (module->rejected)
-		return;
-	module->rejected = true;
-	vec_for_each(kernel, module->kernels) {
-		(*kernel)->probed--;
-		kernel_set_why_not(*kernel, why);
-	}
+	vec_for_each(item, attacher->modules.at[number].kernels)
+		kernel_set_why_not(item->kernel, why);
+	module_withdraw(&attacher->modules.at[number]);
 }
 
 struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
@@ -178,6 +240,8 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
 			*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL
 											     << bit;
 	}
+	if (!kernel->has_ptx && !kernel->why_not)
+		note_unreachable(attacher, kernel, kernel->why_no_ptx);
 	kernel->launched = true;
 	kernel->launch_probed = has_probes(&probes);
 	return probes;
@@ -185,12 +249,12 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
 
 unsigned int attach_wants(const struct attacher *attacher)
 {
-	unsigned int wants = 0;
+	unsigned int wants = attacher->lists ? WANTS_KERNELS | WANTS_IMAGES : 0;
 
 	vec_for_each(prog, attacher->obj->programs) {
 		if (launch_bit(attacher->obj, prog) >= 0)
 			wants |= WANTS_KERNELS | WANTS_LAUNCH_PROBES;
-		else if (prog->attach != ATTACH_NONE && !prog->why_not)
+		else if (goes_inside(prog))
 			wants |= WANTS_KERNELS | WANTS_IMAGES;
 	}
 	return wants;
@@ -203,19 +267,22 @@ int attach_verdict(const struct attacher *attacher, const struct program *prog)
 
 	if (prog->why_not)
 		return fail("%s", prog->why_not);
+	if (!goes_inside(prog) && launch_bit(attacher->obj, prog) < 0)
+		return fail("an object can have at most %d launch probes of each kind",
+			    MAX_LAUNCH_PROGRAMS);
 	vec_for_each(kernel, attacher->kernels.all) {
-		if ((*kernel)->launched && launch_bit(attacher->obj, prog) >= 0 &&
-		    kernel_matches(*kernel, prog->targets))
-			return 0;
-		if (!goes_in(prog, *kernel))
+		if (!kernel_matches(*kernel, prog->targets))
 			continue;
-		if ((*kernel)->probed)
+		if (goes_inside(prog) ? (*kernel)->probed : (*kernel)->launched)
 			return 0;
-		unreachable = *kernel;
+		if (!unreachable || (*kernel)->launched)
+			unreachable = *kernel;
 	}
+	if (unreachable && !goes_inside(prog))
+		return fail("%s was never launched", unreachable->signature);
 	if (unreachable)
 		return fail("it cannot go into %s: %s", unreachable->signature,
-			    unreachable->why_not);
+			    unreachable->why_not ? unreachable->why_not : unreachable->why_no_ptx);
 	if (!attacher->kernels.all.count)
 		return fail("there was no kernel to match `%s` with", prog->targets);
 	nearest = kernels_nearest(&attacher->kernels, prog->targets);
@@ -248,7 +315,7 @@ char *attach_to_empty_kernel(struct attacher *attacher, uint32_t sm)
 	char *empty = xasprintf(".version %s\n.target sm_%u\n.address_size 64\n\n"
 				".visible .entry " EMPTY_KERNEL "()\n{\n\tret;\n}\n",
 				version_for(sm), sm);
-	char *text = attach_ptx(attacher, empty, true);
+	char *text = attach_ptx(attacher, vec_push(attacher->modules), empty, FOR_EXEC);
 
 	free(empty);
 	return text;

@@ -9,13 +9,11 @@
 #include <stdlib.h>
 
 #include "attach.h"
-#include "tools/agent/protocol.h"
+#include "tools/image/context.h"
 
 #define SLOTS 16384
 #define SLOT_SIZE 64 /* the tag, or 0 if free; the time; the words kept */
 #define FILLING "2" /* which is no launch's tag */
-
-#define WORD_OF(member) (offsetof(struct gpu_ctx, member) / 8)
 
 static bool is_launch(const struct program *prog)
 {

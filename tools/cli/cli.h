@@ -23,6 +23,7 @@ struct options {
 	bool full;
 	bool pin;
 	const char *output;
+	const char *kernel; /* targets, in place of those that the programs name */
 	const char *consumer;
 	const char *trace;
 	uint32_t top;
@@ -71,6 +72,7 @@ int cmd_probes(const struct options *options);
 int cmd_run(const struct options *options);
 int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);
+int cmd_kernels(const struct options *options);
 int cmd_ptx(const struct options *options);
 int cmd_map(const struct options *options);
 int cmd_bench(const struct options *options);

@@ -88,12 +88,12 @@ static void explain_silence(struct session *session)
 	else
 		session_problem(
 			session,
-			"nothing was probed: %s loaded no CUDA module that gpumap saw\n"
-			"if it does run kernels, it is setuid, or a launcher has reset LD_PRELOAD or " RUNNER_VARIABLE,
+			"nothing was probed: %s loaded and launched no kernel that gpumap saw\n"
+			"if it does run kernels, it is setuid, or a launcher that is linked statically has reset LD_PRELOAD or " RUNNER_VARIABLE,
 			session->options->command[0]);
 }
 
-static int run(struct session *session)
+int run_target(struct session *session, int *result)
 {
 	const struct options *options = session->options;
 	struct pollfd fds[WATCHED] = { { .events = POLLIN },
@@ -112,15 +112,26 @@ static int run(struct session *session)
 	free(name);
 	if (status) {
 		warn("%s", failure());
-		return status;
+		*result = status;
+		return -1;
 	}
 	fds[SIGNALS].fd = target.signals;
 	serve(session, &target, fds);
 	close(fds[AGENTS].fd);
 	close(fds[LIVE].fd);
-	if (options->operands.count && !session->attacher.modules_seen)
+	*result = target.status;
+	return 0;
+}
+
+static int run(struct session *session)
+{
+	int status;
+
+	if (run_target(session, &status))
+		return status;
+	if (session->options->operands.count && !session->attacher.modules_seen)
 		explain_silence(session);
-	return report(session, target.status);
+	return report(session, status);
 }
 
 int cmd_run(const struct options *options)

@@ -60,6 +60,7 @@ struct kernel *kernels_add(struct kernels *kernels, const char *name)
 		return kernel;
 	kernel = xcalloc(1, sizeof(*kernel));
 	kernel->id = id_of(name);
+	kernel->why_no_ptx = "it has no PTX for this GPU";
 	kernel->name = must(strdup(name));
 	kernel->signature = demangle(name, DMGL_PARAMS | DMGL_ANSI);
 	kernel->function = demangle(name, DMGL_ANSI);

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "tools/agent/bundle.h"
 #include "tools/util.h"
 
 struct kernel {
@@ -13,10 +14,14 @@ struct kernel {
 	char *signature; /* "void ns::add<int>(int*)"; the name if it is not mangled */
 	char *function; /* "ns::add<int>" */
 
+	bool has_ptx; /* that could be patched, in some module */
+	const char *why_no_ptx;
 	size_t probed; /* in this many modules */
 	bool launched;
 	bool launch_probed;
 	char *why_not; /* a probe that matched it could not go in, in some module */
+	struct kernel_cost cost; /* in the last module that was measured */
+	uint32_t max_registers; /* while a module is patched anew; otherwise 0 */
 };
 
 /* One thread adds; any may call kernels_find(). */

@@ -148,6 +148,8 @@ static const struct option_def defs[] = {
 	{ "grid", 0, "X[,Y,Z]", parse_shape, FIELD(grid), "blocks in the launch (1)" },
 	{ "block", 0, "X[,Y,Z]", parse_shape, FIELD(block), "threads in a block (1)" },
 	{ "arch", 0, "sm_NN", parse_arch, FIELD(sm), "the GPU to choose and write PTX for" },
+	{ "kernel", 'k', "NAMES", parse_text, FIELD(kernel),
+	  "take these kernels, by name or glob, and no others" },
 	{ "json", 0, NULL, parse_flag, FIELD(json),
 	  "print one JSON object a line, and nothing else" },
 	{ "output", 'o', "FILE", parse_text, FIELD(output),

@@ -60,6 +60,9 @@ int probe_open(struct object *obj, const struct options *options)
 		if (set_global(obj, *setting))
 			return -1;
 	object_plan(obj, &plan);
+	vec_for_each(prog, obj->programs)
+		if (options->kernel && prog->targets)
+			prog->targets = options->kernel;
 
 	vec_for_each(prog, obj->programs)
 		if (prog->attach == ATTACH_NONE)

@@ -8,8 +8,6 @@
 #include "pin.h"
 #include "session.h"
 
-#define SHOWN_KERNELS 10
-
 static void report_executor(const struct session *session, json_object *summary)
 {
 	json_add_text(summary, "executor",
@@ -27,33 +25,6 @@ static void report_executor(const struct session *session, json_object *summary)
 	     session->device ? session->device : "",
 	     session->backing == GPUMAP_BACKING_POOL ? "gpumap.ko's pool" : "memfd",
 	     session->fallback ? "\n" : "", session->fallback ? session->fallback : "");
-}
-
-static void report_kernels(const struct session *session, json_object *summary)
-{
-	json_object *list = json_add_array(summary, "kernels");
-	size_t probed = 0, skipped = 0;
-
-	vec_for_each(at, session->attacher.kernels.all) {
-		const struct kernel *kernel = *at;
-		json_object *item;
-
-		if (!kernel->probed && !kernel->launch_probed && !kernel->why_not)
-			continue;
-		item = json_append_object(list);
-		json_add_text(item, "name", kernel->name);
-		json_add_text(item, "demangled", kernel->signature);
-		json_add_bool(item, "probed", kernel->probed || kernel->launch_probed);
-		json_add_text(item, "reason", kernel->why_not);
-		if (kernel->why_not && skipped++ < SHOWN_KERNELS)
-			warn("%s %s: %s", kernel->probed ? "partly probed" : "skipped",
-			     kernel->signature, kernel->why_not);
-		else if (!kernel->why_not && probed++ < SHOWN_KERNELS)
-			warn("probed %s", kernel->signature);
-	}
-	if (probed > SHOWN_KERNELS || skipped > SHOWN_KERNELS)
-		warn("in all %zu kernels were probed and %zu skipped; --json lists them", probed,
-		     skipped);
 }
 
 /* Returns the number of programs that were attached. */
@@ -167,7 +138,7 @@ int report(struct session *session, int status)
 
 	json_add_number(summary, "status", status);
 	report_executor(session, summary);
-	report_kernels(session, summary);
+	attach_report(&session->attacher, summary);
 	if ((!report_programs(session, summary) || session->failed) && !status &&
 	    session->options->operands.count)
 		status = EXIT_OWN_FAILURE;

@@ -69,6 +69,12 @@ int session_refresh(const struct session *session);
 /* Tells the user now, once, and again in the JSON summary. */
 void session_problem(struct session *session, const char *fmt, ...) __printf(2, 3);
 
+/*
+ * cmd_run.c. Runs the command with agents in it, and gives its status. If it cannot start, says so
+ * and returns -1, with the status to exit with.
+ */
+int run_target(struct session *session, int *result);
+
 /* print.c. The mailbox's handler for GPUMAP_OP_PRINTK and GPUMAP_OP_PUTS; @session is one. */
 int serve_print(void *session, const struct gpumap_calls *calls);
 

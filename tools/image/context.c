@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <gpumap/probe_context.h>
-
 #include "context.h"
 
-#define WORD_OF(member) (offsetof(struct gpu_ctx, member) / 8)
+#define WORDS (sizeof(struct gpu_ctx) / 8)
+/* The words that mean something inside a kernel, but for those of an access. */
+#define HOME_WORDS WORD_OF(queued_ns)
 
 struct param {
 	struct token name;
@@ -79,16 +79,13 @@ static void put_args(FILE *out, const struct ptx_function *kernel)
 	}
 }
 
-char *context_text(const struct ptx_function *kernel, uint64_t id)
+void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id)
 {
 	static const char *const shape[] = { "nctaid.x", "nctaid.y", "nctaid.z",
 					     "ntid.x",	 "ntid.y",   "ntid.z" };
-	struct text text;
-	FILE *out = text_open(&text);
 
-	fprintf(out, "\t.reg .b64 %%gm_ctx<%zu>, %%gm_piece;\n\t.reg .b32 %%gm_half<2>;\n",
-		sizeof(struct gpu_ctx) / 8);
-	for (size_t word = 0; word < sizeof(struct gpu_ctx) / 8; word++)
+	fprintf(out, "\t.reg .b64 %%gm_ctx<%zu>, %%gm_piece;\n\t.reg .b32 %%gm_half<2>;\n", WORDS);
+	for (size_t word = 0; word < WORDS; word++)
 		fprintf(out, "\tmov.b64 %%gm_ctx%zu, %#" PRIx64 ";\n", word,
 			word == WORD_OF(kernel) ? id : 0);
 	for (size_t i = 0; i < ARRAY_SIZE(shape); i += 2)
@@ -96,5 +93,38 @@ char *context_text(const struct ptx_function *kernel, uint64_t id)
 			"\tmov.u32 %%gm_half0, %%%s; mov.u32 %%gm_half1, %%%s; mov.b64 %%gm_ctx%zu, {%%gm_half0, %%gm_half1};\n",
 			shape[i], shape[i + 1], WORD_OF(grid) + i / 2);
 	put_args(out, kernel);
-	return text_close(&text);
+}
+
+static void put_moves(FILE *out, size_t first, size_t end, bool to_home)
+{
+	for (size_t word = first; word < end; word++) {
+		if (to_home)
+			fprintf(out, "\tst.local.b64 [%%gm_home+%zu], %%gm_ctx%zu;\n", 8 * word,
+				word);
+		else
+			fprintf(out, "\tld.local.b64 %%gm_ctx%zu, [%%gm_home+%zu];\n", word,
+				8 * word);
+	}
+}
+
+void context_put_home(FILE *out)
+{
+	fprintf(out,
+		"\t.local .align 16 .b8 __gpumap_home[%zu];\n\t.reg .b64 %%gm_home;\n"
+		"\tmov.u64 %%gm_home, __gpumap_home;\n",
+		8 * HOME_WORDS);
+	put_moves(out, 0, HOME_WORDS, true);
+}
+
+void context_put_fetch(FILE *out)
+{
+	fprintf(out, "\t.reg .b64 %%gm_ctx<%zu>;\n", WORDS);
+	put_moves(out, 0, HOME_WORDS, false);
+	for (size_t word = HOME_WORDS; word < WORDS; word++)
+		fprintf(out, "\tmov.b64 %%gm_ctx%zu, 0;\n", word);
+}
+
+void context_put_keep(FILE *out, bool to_home)
+{
+	put_moves(out, WORD_OF(keep), WORD_OF(keep) + GPU_KEEP_WORDS, to_home);
 }

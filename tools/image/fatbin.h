@@ -3,6 +3,8 @@
 #ifndef IMAGE_FATBIN_H
 #define IMAGE_FATBIN_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define FATBIN_WRAPPER_MAGIC 0x466243B1
@@ -13,7 +15,7 @@ struct fatbin_wrapper {
 	uint32_t magic;
 	uint32_t version;
 	const void *fatbin;
-	const void *units; /* with -rdc=true, the fatbins that were linked */
+	const void *const *units; /* in version 2, of -rdc=true: the fatbins linked, up to a NULL */
 };
 
 struct fatbin_header {
@@ -30,6 +32,8 @@ enum {
 
 #define FATBIN_LZ4 0x2000 /* one raw block */
 #define FATBIN_ZSTD 0x8000
+#define FATBIN_ONE_GPU 0x100000 /* as sm_90a */
+#define FATBIN_ONE_FAMILY 0x200000 /* as sm_100f */
 
 struct fatbin_entry {
 	uint16_t kind;
@@ -37,12 +41,29 @@ struct fatbin_entry {
 	uint32_t header_size;
 	uint64_t payload_size; /* with padding */
 	uint32_t compressed_size;
-	uint32_t unknown1[2];
+	uint32_t options; /* where the header goes on with those of ptxas */
+	uint16_t minor, major; /* of the PTX */
 	uint32_t sm;
 	uint32_t unknown2[2];
 	uint64_t flags;
 	uint64_t unknown3;
 	uint64_t plain_size;
 };
+
+/* An entry, and where it is. It has no @start if there is none. */
+struct fatbin_item {
+	struct fatbin_entry entry;
+	const char *start;
+};
+
+struct fatbin_choice {
+	struct fatbin_item ptx, cubin; /* the best that the GPU can run */
+	struct fatbin_item any_cubin;
+	bool has_ptx; /* for whatever GPU */
+};
+
+/* Looks through a fatbin's entries for a GPU of @sm, or for any if 0. Returns NULL, or its fault. */
+const char *fatbin_choose(const char *body, size_t size, unsigned int sm,
+			  struct fatbin_choice *choice);
 
 #endif

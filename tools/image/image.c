@@ -7,6 +7,7 @@
 
 #include "fatbin.h"
 #include "image.h"
+#include "patch.h"
 
 #define STO_CUDA_ENTRY 0x10
 
@@ -14,12 +15,6 @@ struct walk {
 	unsigned int sm;
 	module_fn fn;
 	void *arg;
-};
-
-/* An entry of a fatbin, and its payload. */
-struct choice {
-	struct fatbin_entry entry;
-	const char *payload;
 };
 
 static int deliver(const struct walk *walk, struct module *module)
@@ -71,9 +66,10 @@ static void list_kernels(Elf *cubin, struct module *module)
 }
 
 /* Returns the payload with a NUL after it, or NULL after fail(). */
-static char *unpack(const struct choice *choice, size_t *size)
+static char *unpack(const struct fatbin_item *item, size_t *size)
 {
-	const struct fatbin_entry *entry = &choice->entry;
+	const struct fatbin_entry *entry = &item->entry;
+	const char *payload = item->start + entry->header_size;
 	bool compressed = entry->flags & (FATBIN_LZ4 | FATBIN_ZSTD);
 	size_t packed = entry->compressed_size;
 	bool whole = true;
@@ -87,13 +83,13 @@ static char *unpack(const struct choice *choice, size_t *size)
 	}
 	plain = xcalloc(*size + 1, 1);
 	if (!compressed)
-		memcpy(plain, choice->payload, *size);
+		memcpy(plain, payload, *size);
 	else if (packed > entry->payload_size)
 		whole = false;
 	else if (entry->flags & FATBIN_ZSTD)
-		whole = !ZSTD_isError(ZSTD_decompress(plain, *size, choice->payload, packed));
+		whole = !ZSTD_isError(ZSTD_decompress(plain, *size, payload, packed));
 	else
-		whole = LZ4_decompress_safe(choice->payload, plain, packed, *size) >= 0;
+		whole = LZ4_decompress_safe(payload, plain, packed, *size) >= 0;
 	if (whole)
 		return plain;
 	fail("a compressed fatbin entry is damaged");
@@ -101,40 +97,34 @@ static char *unpack(const struct choice *choice, size_t *size)
 	return NULL;
 }
 
-static int walk_fatbin(const struct walk *walk, const char *at, size_t left)
+static const char *why_no_ptx(const struct fatbin_choice *choice)
 {
-	struct module module = { .why_no_ptx = "it has no PTX" };
-	struct choice ptx = { 0 }, cubin = { 0 };
-	size_t size;
+	uint64_t special = FATBIN_ONE_GPU | FATBIN_ONE_FAMILY;
 
-	while (left) {
-		struct choice next;
+	if (!choice->ptx.start)
+		return choice->has_ptx ? "its PTX is for another GPU" : "it has no PTX";
+	/* CUTLASS, for one, compiles its kernels to stubs for any other target. */
+	if (choice->cubin.entry.flags & special && !(choice->ptx.entry.flags & special))
+		return "its machine code uses features of one GPU, which its PTX does without";
+	return NULL;
+}
 
-		if (left < sizeof(next.entry))
-			return fail("a fatbin is cut short");
-		memcpy(&next.entry, at, sizeof(next.entry));
-		size = next.entry.header_size;
-		if (size < sizeof(next.entry) || size > left ||
-		    next.entry.payload_size > left - size)
-			return fail("a fatbin's entry does not fit in it");
-		next.payload = at + size;
-		at += size + next.entry.payload_size;
-		left -= size + next.entry.payload_size;
+static int walk_fatbin(const struct walk *walk, const char *body, size_t size)
+{
+	struct fatbin_choice choice;
+	const char *fault = fatbin_choose(body, size, walk->sm, &choice);
+	struct module module = { 0 };
 
-		if (next.entry.kind == FATBIN_CUBIN)
-			cubin = next;
-		else if (next.entry.kind == FATBIN_PTX && walk->sm && next.entry.sm > walk->sm)
-			module.why_no_ptx = "its PTX is for a newer GPU";
-		else if (next.entry.kind == FATBIN_PTX && next.entry.sm >= ptx.entry.sm)
-			ptx = next;
-	}
-
-	if (ptx.payload) {
-		module.ptx = unpack(&ptx, &size);
+	if (fault)
+		return fail("%s", fault);
+	module.why_no_ptx = why_no_ptx(&choice);
+	if (!module.why_no_ptx) {
+		module.entry = choice.ptx.start;
+		module.ptx = unpack(&choice.ptx, &size);
 		if (!module.ptx)
 			return -1;
-	} else if (cubin.payload) {
-		char *plain = unpack(&cubin, &size);
+	} else if (choice.any_cubin.start) {
+		char *plain = unpack(choice.cubin.start ? &choice.cubin : &choice.any_cubin, &size);
 		Elf *elf;
 
 		if (!plain)
@@ -174,18 +164,38 @@ static int walk_fatbins(const struct walk *walk, const char *at, size_t left)
 	return result;
 }
 
+/* With line information, as Triton always has it, ptxas keeps its input, with NUL for newline. */
+static char *embedded_ptx(Elf *cubin)
+{
+	Elf_Data *data = section_data(cubin, ".nv_debug_ptx_txt");
+	char *ptx;
+
+	if (!data)
+		return NULL;
+	ptx = memcpy(xcalloc(data->d_size + 1, 1), data->d_buf, data->d_size);
+	for (char *at = ptx; (at = memchr(at, 0, ptx + data->d_size - at));)
+		*at = '\n';
+	return ptx;
+}
+
 static int walk_elf(const struct walk *walk, Elf *elf, const GElf_Ehdr *header)
 {
 	struct module module = { .why_no_ptx = "it is a cubin, with no PTX" };
 	Elf_Data *fatbins = section_data(elf, ".nv_fatbin");
+	/* With -rdc=true the PTX is there, and the linked code has none. */
+	Elf_Data *units = section_data(elf, "__nv_relfatbin");
+	int result;
 
 	if (header->e_machine == EM_CUDA) {
-		list_kernels(elf, &module);
+		module.ptx = embedded_ptx(elf);
+		if (!module.ptx)
+			list_kernels(elf, &module);
 		return deliver(walk, &module);
 	}
-	if (!fatbins)
+	if (!fatbins && !units)
 		return fail("it has no CUDA kernels of its own (no section .nv_fatbin)");
-	return walk_fatbins(walk, fatbins->d_buf, fatbins->d_size);
+	result = units ? walk_fatbins(walk, units->d_buf, units->d_size) : 0;
+	return result || !fatbins ? result : walk_fatbins(walk, fatbins->d_buf, fatbins->d_size);
 }
 
 int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg)
@@ -209,4 +219,34 @@ int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg)
 		result = fail("it is not a program, library, fatbin, cubin or PTX file");
 	elf_end(elf);
 	return result;
+}
+
+struct blob image_wrap(const struct module *module, const char *ptx)
+{
+	struct fatbin_header header = { FATBIN_MAGIC, 1, sizeof(header), 0 };
+	size_t length = strlen(ptx);
+	struct fatbin_entry entry;
+	char *image;
+
+	if (!module->entry)
+		return (struct blob){ must(strdup(ptx)), length };
+	memcpy(&entry, module->entry, sizeof(entry));
+	entry.flags &= ~(uint64_t)(FATBIN_LZ4 | FATBIN_ZSTD);
+	entry.compressed_size = entry.plain_size = 0;
+	entry.payload_size = (length + 8) / 8 * 8;
+	if (entry.sm < LEAST_SM)
+		entry.sm = LEAST_SM;
+	if (entry.major < LEAST_MAJOR ||
+	    (entry.major == LEAST_MAJOR && entry.minor < LEAST_MINOR)) {
+		entry.major = LEAST_MAJOR;
+		entry.minor = LEAST_MINOR;
+	}
+	header.body_size = entry.header_size + entry.payload_size;
+
+	image = xcalloc(sizeof(header) + header.body_size, 1);
+	memcpy(image, &header, sizeof(header));
+	memcpy(image + sizeof(header), module->entry, entry.header_size);
+	memcpy(image + sizeof(header), &entry, sizeof(entry));
+	memcpy(image + sizeof(header) + entry.header_size, ptx, length + 1);
+	return (struct blob){ image, sizeof(header) + header.body_size };
 }

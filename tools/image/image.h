@@ -10,7 +10,8 @@
 /* What the driver loads as one. */
 struct module {
 	char *ptx; /* NULL if none suits the GPU */
-	/* Then, why not, and the kernels that its machine code has. */
+	const char *entry; /* its header, if it is from a fatbin */
+	/* With no PTX: why not, and the kernels that its machine code has. */
 	const char *why_no_ptx;
 	vec(char *) kernels;
 };
@@ -23,5 +24,11 @@ typedef int (*module_fn)(void *arg, const struct module *module);
  * of all if @sm is 0. Returns @fn's last result, or -1 after fail().
  */
 int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg);
+
+/*
+ * What the driver is to load for @module with @ptx as its text, to be freed. A fatbin's entry stays
+ * one, since its header has the options that it is to be compiled with, such as those of -G.
+ */
+struct blob image_wrap(const struct module *module, const char *ptx);
 
 #endif

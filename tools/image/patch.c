@@ -1,157 +1,298 @@
 // SPDX-License-Identifier: MIT
+/*
+ * A device function cannot tell what kernel it runs in. So a kernel gets copies of its own of those
+ * that need code, each with the context's home as a new first parameter, and the originals stay as
+ * they are for the other kernels.
+ */
 #include <stdlib.h>
 #include <string.h>
 
+#include "access.h"
+#include "context.h"
 #include "patch.h"
-
-/* What the trampoline needs. CUDA 11 and 12 still default to sm_52. */
-#define LEAST_SM 70
-#define LEAST_VERSION 6.4
+#include "survey.h"
 
 #define EXIT_LABEL "$gm_exit"
+#define COPY_SUFFIX "$gm%zu"
 
-static bool exits_thread(const struct ptx_function *function)
+/* The work on one kernel. */
+struct patcher {
+	const struct ptx *ptx;
+	const struct survey *surveys;
+	size_t kernel;
+	struct insert *insert;
+	unsigned int wanted; /* the traits that call for a copy */
+};
+
+/* Copies text, with changes. */
+struct editor {
+	FILE *out;
+	const char *copied;
+};
+
+static void copy_to(struct editor *editor, const char *end)
 {
-	return !function->is_kernel && function->endings & PTX_EXIT;
+	if (end <= editor->copied)
+		return;
+	fwrite(editor->copied, 1, end - editor->copied, editor->out);
+	editor->copied = end;
 }
 
-/* Marks the functions that @kernel may get to: all of them, if it makes an indirect call. */
-static void mark_reachable(const struct ptx *ptx, size_t kernel, bool *reached)
+static void copy_through(struct editor *editor, struct token token)
 {
-	size_t *pending = xcalloc(ptx->functions.count + 1, sizeof(*pending)), count = 0;
+	copy_to(editor, token.at + token.length);
+}
 
-	memset(reached, 0, ptx->functions.count);
-	for (pending[count++] = kernel; count;) {
-		const struct ptx_function *caller = &ptx->functions.at[pending[--count]];
-		struct token token = { caller->body, 0 };
+static void replace(struct editor *editor, struct token token, const char *with)
+{
+	copy_to(editor, token.at);
+	fputs(with, editor->out);
+	editor->copied = token.at + token.length;
+}
 
-		while ((token = ptx_next(token)).at < caller->end) {
-			const struct ptx_function *callee = ptx_find(ptx, token.at, token.length);
+static bool is_copied(const struct patcher *p, const struct ptx_function *function)
+{
+	return function && !function->is_kernel &&
+	       p->surveys[function - p->ptx->functions.at].all & p->wanted;
+}
 
-			if (token_is(token, ".callprototype") || token_is(token, ".calltargets"))
-				memset(reached, true, ptx->functions.count);
-			if (!callee || callee->is_kernel || reached[callee - ptx->functions.at])
-				continue;
-			reached[callee - ptx->functions.at] = true;
-			pending[count++] = callee - ptx->functions.at;
+/* After a function's name: puts @item first in the list that follows, or makes one. */
+static void extend_list(const struct patcher *p, struct editor *editor, struct token name,
+			const char *separator, const char *item)
+{
+	struct token next = ptx_next(name);
+
+	copy_through(editor, name);
+	fprintf(editor->out, COPY_SUFFIX, p->kernel);
+	if (*separator && *next.at == *separator)
+		next = ptx_next(next);
+	if (*next.at != '(') {
+		fprintf(editor->out, "%s (%s)", separator, item);
+		return;
+	}
+	copy_through(editor, next);
+	fprintf(editor->out, "%s%s", item, *ptx_next(next).at == ')' ? "" : ",");
+}
+
+/* Every way out branches to a single copy of the exit code. Its predicate, if any, still applies. */
+static void put_statements(const struct patcher *p, FILE *out, const struct ptx_function *function)
+{
+	unsigned int endings = function->is_kernel ? PTX_RET | PTX_EXIT : PTX_EXIT;
+	struct access_writer writer = { out,
+					p->insert->access,
+					p->surveys[function - p->ptx->functions.at].own &
+						TRAIT_CARRY,
+					{ 0 } };
+	struct token last = { function->body - 1, 1 }, guard = { 0 }, token;
+	struct editor editor = { out, function->body };
+
+	if (writer.calls)
+		fputs(ACCESS_REGISTERS, out);
+	for (; (token = ptx_next(last)).at < function->end; last = token) {
+		struct token callee = call_target(token);
+
+		if (*token.at == '@' || *token.at == ';') {
+			guard = (struct token){ token.at, *token.at == '@' };
+		} else if (p->insert->exit && ptx_ending(last, token) & endings) {
+			replace(&editor, token, "bra " EXIT_LABEL);
+		} else if (callee.length &&
+			   is_copied(p, ptx_find(p->ptx, callee.at, callee.length))) {
+			extend_list(p, &editor, callee, ",", "%gm_home");
+		} else if (writer.calls && token_is(token, ".reg")) {
+			access_declare(&writer, token);
+		} else if (writer.calls && access_at(token) == ACCESS_SEEN) {
+			copy_to(&editor, guard.length ? guard.at : token.at);
+			access_put(&writer, guard, token);
 		}
 	}
-	free(pending);
+	copy_to(&editor, function->end);
+	free(writer.registers.at);
 }
 
-static bool same_code(const char *a, const char *b)
+static void put_copy_heading(const struct patcher *p, FILE *out,
+			     const struct ptx_function *function)
 {
-	return a == b || (a && b && !strcmp(a, b));
+	struct editor editor = { out, function->start };
+
+	fputc('\n', out);
+	extend_list(p, &editor, (struct token){ function->name_at, strlen(function->name) }, "",
+		    ".param .b64 __gpumap_home");
+	copy_to(&editor, function->body - 1);
 }
 
-/*
- * A thread can also end in a device function, which cannot tell what kernel it runs in. It gets the
- * exit code if all the kernels that reach it have the same, and that needs nothing of theirs.
- */
-static void plan_device_exits(const struct ptx *ptx, struct insert *inserts)
+static void put_copy(const struct patcher *p, FILE *out, const struct ptx_function *function)
 {
-	size_t count = ptx->functions.count;
-	bool *reached = xcalloc(count, 1), *seen = xcalloc(count, 1), *disputed = xcalloc(count, 1);
+	put_copy_heading(p, out, function);
+	fputs("{\n\t.reg .b64 %gm_home;\n\tld.param.b64 %gm_home, [__gpumap_home];\n", out);
+	put_statements(p, out, function);
+	if (p->insert->exit && function->endings & PTX_EXIT) {
+		fputs("\n\tbra $gm_end;\n" EXIT_LABEL ":\n", out);
+		context_put_fetch(out);
+		fprintf(out, "%s\texit;\n$gm_end:\n\tret;\n", p->insert->exit);
+	}
+	fputs("}\n", out);
+}
 
-	for (int pass = 0; pass < 2; pass++) {
-		for (size_t k = 0; k < count; k++) {
-			if (!ptx->functions.at[k].is_kernel)
+/* Declarations go to the module's top, and definitions to its end, past all that they refer to. */
+static void put_copies(const struct patcher *p, FILE *top, FILE *end)
+{
+	bool *listed = xcalloc(p->ptx->functions.count, sizeof(*listed));
+	vec(size_t) list = { 0 };
+
+	*vec_push(list) = p->kernel;
+	for (size_t next = 0; next < list.count && ftell(end) <= MAX_PATCHED_SIZE; next++) {
+		vec_for_each(callee, p->surveys[list.at[next]].callees) {
+			const struct ptx_function *function = &p->ptx->functions.at[*callee];
+
+			if (listed[*callee] || !is_copied(p, function))
 				continue;
-			mark_reachable(ptx, k, reached);
-			for (size_t f = 0; f < count; f++) {
-				if (!reached[f] || !exits_thread(&ptx->functions.at[f]))
-					continue;
-				disputed[f] |=
-					inserts[k].exit_needs_kernel ||
-					(seen[f] && !same_code(inserts[f].exit, inserts[k].exit));
-				seen[f] = true;
-				inserts[f].exit = disputed[f] ? NULL : inserts[k].exit;
-				/* By the second pass, every dispute is known. */
-				if (disputed[f] && inserts[k].exit)
-					inserts[k].missed_in = ptx->functions.at[f].name;
-			}
+			listed[*callee] = true;
+			*vec_push(list) = *callee;
+			put_copy_heading(p, top, function);
+			fputs(";\n", top);
+			put_copy(p, end, function);
 		}
 	}
-	free(reached);
-	free(seen);
-	free(disputed);
+	free(list.at);
+	free(listed);
 }
 
-static void copy_to(FILE *out, const char **copied, const char *end)
+static void put_kernel(const struct patcher *p, struct editor *editor)
 {
-	fwrite(*copied, 1, end - *copied, out);
-	*copied = end;
+	const struct ptx_function *kernel = &p->ptx->functions.at[p->kernel];
+	const struct insert *insert = p->insert;
+	bool has_home = insert->access || p->surveys[p->kernel].all & p->wanted;
+	FILE *out = editor->out;
+
+	copy_to(editor, kernel->body - 1);
+	if (insert->max_registers &&
+	    !memmem(kernel->start, kernel->body - kernel->start, ".maxnreg", 8))
+		fprintf(out, "\n.maxnreg %u\n", insert->max_registers);
+	fputs("{\n", out);
+	if (insert->uses_context || has_home)
+		context_put(out, kernel, insert->id);
+	if (insert->entry)
+		fputs(insert->entry, out);
+	if (has_home)
+		context_put_home(out);
+	put_statements(p, out, kernel);
+	editor->copied = kernel->end;
+	if (!insert->exit)
+		return;
+	fputs("\n" EXIT_LABEL ":\n", out);
+	if (has_home)
+		context_put_keep(out, false);
+	fprintf(out, "%s\tret;\n", insert->exit);
 }
 
-static void replace(FILE *out, const char **copied, struct token token, const char *with)
+/* @anywhere has the traits of all device functions, any of which a pointer may lead to. */
+static const char *what_is_missed(const struct patcher *p, unsigned int anywhere)
 {
-	copy_to(out, copied, token.at);
-	fputs(with, out);
-	*copied += token.length;
+	unsigned int traits = p->surveys[p->kernel].all;
+
+	if (traits & TRAIT_INDIRECT_CALL && anywhere & p->wanted)
+		return anywhere & p->wanted & TRAIT_EXITS ?
+			       "threads that end in a function called through a pointer miss the exit probes" :
+			       "memory probes miss the functions that it calls through pointers";
+	if (p->insert->access && traits & TRAIT_FOREIGN_CALL)
+		return "memory probes miss the functions that it calls in other translation units";
+	if (p->insert->access && traits & TRAIT_UNSEEN_ACCESS)
+		return "memory probes miss its bulk copies, matrix instructions or textures";
+	return NULL;
 }
 
-static int check_heading(const struct ptx *ptx)
+static bool version_is_old(struct token version)
+{
+	char *dot;
+	long major = strtol(version.at, &dot, 10);
+
+	return major < LEAST_MAJOR ||
+	       (major == LEAST_MAJOR && *dot == '.' && strtol(dot + 1, NULL, 10) < LEAST_MINOR);
+}
+
+static bool target_is_old(struct token target)
+{
+	return strtol(target.at + 3, NULL, 10) < LEAST_SM;
+}
+
+static int check_module(const struct ptx *ptx, const struct survey *surveys)
 {
 	if (!ptx->address_size.at || !token_is(ptx->address_size, "64"))
 		return fail("its PTX is not for 64-bit addresses");
-	if (ptx->version.at > ptx->target.at || ptx->target.at > ptx->address_size.at ||
+	if (ptx->version.at >= ptx->target.at || ptx->target.at >= ptx->address_size.at ||
 	    (ptx->functions.count && ptx->address_size.at >= ptx->functions.at[0].start) ||
 	    strncmp(ptx->target.at, "sm_", 3) != 0)
 		return fail("its PTX does not start with .version, .target and .address_size");
+	for (size_t i = 0; i < ptx->functions.count; i++)
+		if (surveys[i].own & TRAIT_OLD_WARP_CODE)
+			return fail(
+				"probes need sm_70, and its module has a shfl or a vote without .sync, which sm_70 lacks");
 	return 0;
 }
 
-static void put_heading(FILE *out, const struct ptx *ptx, const char **copied, const char *prelude)
+static void put_heading(FILE *out, const struct ptx *ptx, const char *prelude)
 {
-	if (strtod(ptx->version.at, NULL) < LEAST_VERSION)
-		replace(out, copied, ptx->version, "6.4");
-	if (strtol(ptx->target.at + 3, NULL, 10) < LEAST_SM)
-		replace(out, copied, ptx->target, "sm_70");
-	copy_to(out, copied, ptx->address_size.at + ptx->address_size.length);
+	struct editor editor = { out, ptx->text };
+	char least[16];
+
+	snprintf(least, sizeof(least), "%d.%d", LEAST_MAJOR, LEAST_MINOR);
+	if (version_is_old(ptx->version))
+		replace(&editor, ptx->version, least);
+	snprintf(least, sizeof(least), "sm_%d", LEAST_SM);
+	if (target_is_old(ptx->target))
+		replace(&editor, ptx->target, least);
+	copy_through(&editor, ptx->address_size);
 	fprintf(out, "\n\n%s", prelude);
 }
 
-/* Every way out branches to a single copy of the exit code, at the function's end. */
-static void put_body(FILE *out, const struct ptx_function *function, const struct insert *insert)
+static void put_module(const struct ptx *ptx, const struct survey *surveys, struct insert *inserts,
+		       FILE *top, FILE *middle, FILE *end)
 {
-	unsigned int endings = function->is_kernel ? PTX_RET | PTX_EXIT : PTX_EXIT;
+	struct editor editor = { middle, ptx->address_size.at + ptx->address_size.length };
+	unsigned int anywhere = 0;
 
-	if (insert->entry)
-		fprintf(out, "\n%s", insert->entry);
-	ptx_put_body(out, function, insert->exit ? endings : 0, EXIT_LABEL);
-	if (!insert->exit)
-		return;
-	if (function->is_kernel)
-		fprintf(out, "\n" EXIT_LABEL ":\n%s\tret;\n", insert->exit);
-	else
-		fprintf(out, "\n\tbra $gm_end;\n" EXIT_LABEL ":\n%s\texit;\n$gm_end:\n",
-			insert->exit);
+	for (size_t i = 0; i < ptx->functions.count; i++)
+		anywhere |= ptx->functions.at[i].is_kernel ? 0 : surveys[i].own;
+	for (size_t i = 0; i < ptx->functions.count; i++) {
+		struct patcher p = { ptx, surveys, i, &inserts[i],
+				     (inserts[i].exit ? TRAIT_EXITS : 0) |
+					     (inserts[i].access ? TRAIT_ACCESS : 0) };
+
+		if (insert_is_empty(&inserts[i]) || ftell(middle) + ftell(end) > MAX_PATCHED_SIZE)
+			continue;
+		put_kernel(&p, &editor);
+		if (surveys[i].all & p.wanted)
+			put_copies(&p, top, end);
+		inserts[i].missed = what_is_missed(&p, anywhere);
+		inserts[i].syncs_grid = surveys[i].all & TRAIT_GRID_SYNC;
+	}
+	fputs(editor.copied, middle);
+}
+
+static char *assemble(const struct ptx *ptx, const struct survey *surveys, const char *prelude,
+		      struct insert *inserts)
+{
+	struct text top, middle, end;
+
+	put_heading(text_open(&top), ptx, prelude);
+	put_module(ptx, surveys, inserts, top.out, text_open(&middle), text_open(&end));
+	fputs(text_close(&middle), top.out);
+	fputs(text_close(&end), top.out);
+	free(middle.data);
+	free(end.data);
+	text_close(&top);
+	if (top.size <= MAX_PATCHED_SIZE)
+		return top.data;
+	free(top.data);
+	fail("with probes, its PTX is over the limit of %d MiB", MAX_PATCHED_SIZE >> 20);
+	return NULL;
 }
 
 char *ptx_patch(const struct ptx *ptx, const char *prelude, struct insert *inserts)
 {
-	const char *copied = ptx->text;
-	struct text text;
-	FILE *out;
+	struct survey *surveys = survey_make(ptx);
+	char *text = check_module(ptx, surveys) ? NULL : assemble(ptx, surveys, prelude, inserts);
 
-	if (check_heading(ptx))
-		return NULL;
-	vec_for_each(function, ptx->functions) {
-		if (exits_thread(function)) {
-			plan_device_exits(ptx, inserts);
-			break;
-		}
-	}
-
-	out = text_open(&text);
-	put_heading(out, ptx, &copied, prelude);
-	for (size_t i = 0; i < ptx->functions.count; i++) {
-		if (!inserts[i].entry && !inserts[i].exit)
-			continue;
-		copy_to(out, &copied, ptx->functions.at[i].body);
-		put_body(out, &ptx->functions.at[i], &inserts[i]);
-		copied = ptx->functions.at[i].end;
-	}
-	fputs(copied, out);
-	return text_close(&text);
+	survey_free(ptx, surveys);
+	return text;
 }

@@ -1,18 +1,35 @@
 /* SPDX-License-Identifier: MIT */
-/* Puts code at the entry and the exits of a module's kernels. */
+/* Puts code at the entry, the exits and the memory accesses of a module's kernels. */
 #ifndef IMAGE_PATCH_H
 #define IMAGE_PATCH_H
 
 #include "ptx.h"
 
-/* What goes into one function. NULL is nothing. */
+/* What the trampoline needs. CUDA 11 and 12 still default to sm_52. */
+#define LEAST_SM 70
+#define LEAST_MAJOR 6
+#define LEAST_MINOR 4
+
+#define MAX_PATCHED_SIZE (1 << 30)
+
+/* What goes into one kernel. NULL is nothing. */
 struct insert {
 	char *entry;
 	char *exit;
-	bool exit_needs_kernel; /* it uses registers that @entry declares */
-	/* Set by ptx_patch(): a device function whose `exit` this kernel's code could not be put at. */
-	const char *missed_in;
+	char *access; /* calls, with ACCESS_ARGUMENTS */
+	bool uses_context;
+	uint64_t id;
+	unsigned int max_registers; /* 0 for no limit */
+
+	/* Set by ptx_patch(). */
+	const char *missed; /* what the kernel may do that the code does not see */
+	bool syncs_grid;
 };
+
+static inline bool insert_is_empty(const struct insert *insert)
+{
+	return !insert->entry && !insert->exit && !insert->access;
+}
 
 /*
  * @inserts has an item for each of the functions; the caller fills in those of the kernels.

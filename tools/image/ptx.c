@@ -50,7 +50,7 @@ bool token_is(struct token token, const char *text)
 }
 
 /* An instruction, and not an operand that has the same name. */
-static unsigned int ending_of(struct token last, struct token token)
+unsigned int ptx_ending(struct token last, struct token token)
 {
 	unsigned int ending = token_is(token, "ret") || token_is(token, "ret.uni") ? PTX_RET :
 			      token_is(token, "exit")				   ? PTX_EXIT :
@@ -73,7 +73,7 @@ static int scan_body(struct ptx_function *function, struct token *token)
 		if (!token->length)
 			return fail("the PTX ends inside %s", function->name);
 		depth += (*token->at == '{') - (*token->at == '}');
-		function->endings |= ending_of(last, *token);
+		function->endings |= ptx_ending(last, *token);
 	}
 	function->end = token->at;
 	return 0;
@@ -106,6 +106,7 @@ static int scan_function(struct ptx *ptx, struct token *token)
 	function->name = must(strndup(name.at, name.length));
 	function->is_kernel = token_is(keyword, ".entry");
 	function->start = keyword.at;
+	function->name_at = name.at;
 	return scan_body(function, token);
 }
 
@@ -175,7 +176,7 @@ void ptx_put_body(FILE *out, const struct ptx_function *function, unsigned int e
 
 	/* Only the opcode is replaced, so a predicate in front of it still applies. */
 	for (; (token = ptx_next(last)).at < function->end; last = token) {
-		if (!(ending_of(last, token) & endings))
+		if (!(ptx_ending(last, token) & endings))
 			continue;
 		fwrite(copied, 1, token.at - copied, out);
 		fprintf(out, "bra %s", label);

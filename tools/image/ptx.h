@@ -21,6 +21,7 @@ struct ptx_function {
 	bool is_kernel;
 	unsigned int endings; /* enum ptx_ending: those that the body has */
 	const char *start; /* its .entry or .func */
+	const char *name_at;
 	const char *body; /* after the opening brace */
 	const char *end; /* the closing brace */
 };
@@ -43,6 +44,9 @@ const struct ptx_function *ptx_find(const struct ptx *ptx, const char *name, siz
 /* The word, string or punctuation mark after @last, past any comments. */
 struct token ptx_next(struct token last);
 bool token_is(struct token token, const char *text);
+
+/* The enum ptx_ending that @token is, or 0. @last is the token before it. */
+unsigned int ptx_ending(struct token last, struct token token);
 
 /* Writes a function's body with each of @endings turned into a branch to @label. */
 void ptx_put_body(FILE *out, const struct ptx_function *function, unsigned int endings,

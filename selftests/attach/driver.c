@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A program on the driver's API, for a GPU or for the stand-in. It needs no toolkit to build. It does
+ * as its arguments say, in order, and prints a sum of the results.
+ *
+ *	linked, dlsym, lookup, lookup-ptsz	how it finds the driver's calls from here on
+ *	context N		makes a context on device N, and allocates in it
+ *	data FILE, ex FILE, file FILE, library FILE, library-file FILE, linker FILE
+ *				loads the kernel `add`, by each loader
+ *	nvrtc			compiles it to a cubin, saves that as $CUBIN, and loads it
+ *	launch N, launch-ex N, launch-extra N, cooperative N
+ *				launches add(N) over 4 blocks of 64 threads
+ *	repeat COUNT		launches add(1) that often, and prints the time that each call took
+ *	unload, fork, crash, sh COMMAND
+ */
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define THREADS 256
+#define SHAPE 4, 1, 1, 64, 1, 1, 0, NULL
+#define SHAPE_PARAMS int, int, int, int, int, int, int, void *
+#define LIBRARY_PARAMS void **, const void *, void *, void *, int, void *, void *, int
+
+/* Weak, for an older driver lacks some. */
+#define DECLARE(name, ...) __attribute__((weak)) int name(__VA_ARGS__)
+int cuInit(int flags);
+DECLARE(cuDriverGetVersion, int *);
+DECLARE(cuGetProcAddress, const char *, void **, int, uint64_t);
+DECLARE(cuDeviceGetAttribute, int *, int, int);
+DECLARE(cuCtxCreate_v2, void **, int, int);
+DECLARE(cuCtxSynchronize, void);
+DECLARE(cuMemAlloc_v2, uint64_t *, size_t);
+DECLARE(cuMemsetD8_v2, uint64_t, unsigned char, size_t);
+DECLARE(cuMemcpyDtoH_v2, void *, uint64_t, size_t);
+DECLARE(cuModuleLoad, void **, const char *);
+DECLARE(cuModuleLoadData, void **, const void *);
+DECLARE(cuModuleLoadDataEx, void **, const void *, int, void *, void *);
+DECLARE(cuModuleGetFunction, void **, void *, const char *);
+DECLARE(cuModuleUnload, void *);
+DECLARE(cuLibraryLoadData, LIBRARY_PARAMS);
+DECLARE(cuLibraryLoadFromFile, LIBRARY_PARAMS);
+DECLARE(cuLibraryGetKernel, void **, void *, const char *);
+DECLARE(cuLibraryUnload, void *);
+DECLARE(cuLinkCreate_v2, int, void *, void *, void **);
+DECLARE(cuLinkAddFile_v2, void *, int, const char *, int, void *, void *);
+DECLARE(cuLinkComplete, void *, void **, size_t *);
+DECLARE(cuLinkDestroy, void *);
+DECLARE(cuLaunchKernel, void *, SHAPE_PARAMS, void **, void **);
+DECLARE(cuLaunchCooperativeKernel, void *, SHAPE_PARAMS, void **);
+DECLARE(cuLaunchKernelEx, const void *, void *, void **, void **);
+
+static const char *way = "linked";
+static void *module, *function;
+static bool is_library;
+static uint64_t out;
+static unsigned long long sum;
+
+static void check(const char *what, int result)
+{
+	if (!result)
+		return;
+	fprintf(stderr, "driver: %s gave %d\n", what, result);
+	exit(1);
+}
+
+static void *find(const char *symbol, void *linked)
+{
+	void *found = linked;
+	char name[64];
+	int version;
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(symbol, "_"), symbol);
+	cuDriverGetVersion(&version);
+	if (!strcmp(way, "dlsym"))
+		found = dlsym(dlopen("libcuda.so.1", RTLD_NOW), symbol);
+	else if (!strncmp(way, "lookup", 6))
+		check(name, cuGetProcAddress(name, &found, version, way[6] ? 2 : 1));
+	check(symbol, !found);
+	return found;
+}
+
+#define FIND(symbol) ((__typeof__(symbol) *)find(#symbol, symbol))
+#define CALL(symbol, ...) check(#symbol, FIND(symbol)(__VA_ARGS__))
+#define PLAIN(symbol, ...) check(#symbol, symbol(__VA_ARGS__))
+
+static char *read_file(const char *path)
+{
+	static char data[1 << 20];
+	FILE *file = fopen(path, "r");
+
+	check(path, !file);
+	data[fread(data, 1, sizeof(data) - 1, file)] = 0;
+	fclose(file);
+	return data;
+}
+
+static void collect(void)
+{
+	uint32_t words[THREADS];
+
+	if (!out)
+		return;
+	PLAIN(cuCtxSynchronize);
+	PLAIN(cuMemcpyDtoH_v2, words, out, sizeof(words));
+	for (int i = 0; i < THREADS; i++)
+		sum += words[i];
+}
+
+static void make_context(int device)
+{
+	void *context;
+
+	collect();
+	PLAIN(cuInit, 0);
+	PLAIN(cuCtxCreate_v2, &context, 0, device);
+	PLAIN(cuMemAlloc_v2, &out, THREADS * sizeof(uint32_t));
+	PLAIN(cuMemsetD8_v2, out, 0, THREADS * sizeof(uint32_t));
+	PLAIN(cuCtxSynchronize);
+}
+
+static void load_linked(const char *path)
+{
+	void *state, *cubin;
+	size_t size;
+
+	CALL(cuLinkCreate_v2, 0, NULL, NULL, &state);
+	CALL(cuLinkAddFile_v2, state, 1 /* PTX */, path, 0, NULL, NULL);
+	CALL(cuLinkComplete, state, &cubin, &size);
+	CALL(cuModuleLoadData, &module, cubin);
+	CALL(cuLinkDestroy, state);
+}
+
+#define NVRTC(name, params, ...) check(#name, ((int(*) params)dlsym(nvrtc, #name))(__VA_ARGS__))
+
+static void load_compiled(void)
+{
+	static const char source[] = "extern \"C\" __global__ void add(int number, int *out)"
+				     "{ out[blockIdx.x * blockDim.x + threadIdx.x] += number; }";
+	void *nvrtc = dlopen("libnvrtc.so", RTLD_NOW), *program;
+	FILE *saved = getenv("CUBIN") ? fopen(getenv("CUBIN"), "w") : NULL;
+	static char cubin[1 << 20];
+	int major, minor;
+	char arch[32];
+	size_t size;
+
+	if (!nvrtc)
+		exit(77);
+	PLAIN(cuDeviceGetAttribute, &major, 75, 0);
+	PLAIN(cuDeviceGetAttribute, &minor, 76, 0);
+	snprintf(arch, sizeof(arch), "-arch=sm_%d%d", major, minor);
+	NVRTC(nvrtcCreateProgram, (void **, const char *, char *, int, void *, void *), &program,
+	      source, NULL, 0, NULL, NULL);
+	NVRTC(nvrtcCompileProgram, (void *, int, char **), program, 1, (char *[]){ arch });
+	NVRTC(nvrtcGetCUBINSize, (void *, size_t *), program, &size);
+	check("the cubin's size", size > sizeof(cubin));
+	NVRTC(nvrtcGetCUBIN, (void *, char *), program, cubin);
+	check("saving", saved && (fwrite(cubin, size, 1, saved) != 1 || fclose(saved)));
+	CALL(cuModuleLoadData, &module, cubin);
+}
+
+static bool load(const char *how, const char *path)
+{
+	if (!strcmp(how, "data"))
+		CALL(cuModuleLoadData, &module, read_file(path));
+	else if (!strcmp(how, "ex"))
+		CALL(cuModuleLoadDataEx, &module, read_file(path), 0, NULL, NULL);
+	else if (!strcmp(how, "file"))
+		CALL(cuModuleLoad, &module, path);
+	else if (!strcmp(how, "library"))
+		CALL(cuLibraryLoadData, &module, read_file(path), NULL, NULL, 0, NULL, NULL, 0);
+	else if (!strcmp(how, "library-file"))
+		CALL(cuLibraryLoadFromFile, &module, path, NULL, NULL, 0, NULL, NULL, 0);
+	else if (!strcmp(how, "linker"))
+		load_linked(path);
+	else if (!strcmp(how, "nvrtc"))
+		load_compiled();
+	else
+		return false;
+	is_library = !strncmp(how, "library", 7);
+	if (is_library)
+		CALL(cuLibraryGetKernel, &function, module, "add");
+	else
+		CALL(cuModuleGetFunction, &function, module, "add");
+	return true;
+}
+
+static double now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static void repeat(int count)
+{
+	__typeof__(cuLaunchKernel) *launch = FIND(cuLaunchKernel);
+	double start = now_ns();
+	int number = 1;
+
+	for (int i = 0; i < count; i++)
+		check("a launch", launch(function, SHAPE, (void *[]){ &number, &out }, NULL));
+	PLAIN(cuCtxSynchronize);
+	fprintf(stderr, "%.1f ns a launch\n", (now_ns() - start) / count);
+}
+
+static bool launch(const char *how, int number)
+{
+	struct {
+		int shape[7];
+		void *stream, *attributes;
+		int count;
+	} config = { .shape = { 4, 1, 1, 64, 1, 1, 0 } };
+	uint64_t packed[] = { number, out };
+	size_t size = sizeof(packed);
+	void *params[] = { &number, &out };
+
+	if (!strcmp(how, "launch"))
+		CALL(cuLaunchKernel, function, SHAPE, params, NULL);
+	else if (!strcmp(how, "launch-ex"))
+		CALL(cuLaunchKernelEx, &config, function, params, NULL);
+	else if (!strcmp(how, "launch-extra"))
+		CALL(cuLaunchKernel, function, SHAPE, NULL,
+		     (void *[]){ (void *)1, packed, (void *)2, &size, NULL });
+	else if (!strcmp(how, "cooperative"))
+		CALL(cuLaunchCooperativeKernel, function, SHAPE, params);
+	else if (!strcmp(how, "repeat"))
+		repeat(number);
+	else
+		return false;
+	return true;
+}
+
+/* Returns how many operands it took. */
+static int obey(const char *verb, const char *operand)
+{
+	if (load(verb, operand) || launch(verb, atoi(operand)))
+		return strcmp(verb, "nvrtc") != 0;
+	if (!strcmp(verb, "context")) {
+		make_context(atoi(operand));
+		return 1;
+	}
+	if (!strcmp(verb, "sh")) {
+		check("the wait", out && cuCtxSynchronize());
+		check(operand, system(operand));
+		return 1;
+	}
+	if (!strcmp(verb, "unload") && is_library)
+		CALL(cuLibraryUnload, module);
+	else if (!strcmp(verb, "unload"))
+		CALL(cuModuleUnload, module);
+	else if (!strcmp(verb, "fork"))
+		check(verb, fork() < 0);
+	else if (!strcmp(verb, "crash"))
+		raise(SIGKILL);
+	else
+		way = verb;
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	for (int i = 1; i < argc; i++)
+		i += obey(argv[i], argv[i + 1] ? argv[i + 1] : "");
+	collect();
+	while (wait(&status) > 0)
+		check("a child", status);
+	printf("checksum %llu\n", sum);
+	return 0;
+}

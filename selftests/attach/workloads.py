@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: MIT
+"""Programs as people write them. Each prints a checksum of its result's bits.
+
+Usage: workloads.py NAME. The status is 77 if a package is missing.
+"""
+
+import collections
+import hashlib
+import importlib
+import json
+import os
+import sys
+from typing import Any, Callable
+
+
+def need(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        sys.exit(77)
+
+
+def report(array: Any) -> None:
+    print("checksum", hashlib.sha256(array.tobytes()).hexdigest(), flush=True)
+
+
+def triton_matmul() -> None:
+    """512 x 512 in tiles of 64: 64 blocks of 128 threads, three times."""
+    torch = need("torch")
+    need("triton")
+    matmul = importlib.import_module("triton_matmul").matmul
+    torch.manual_seed(1)
+    a, b = (torch.randn(512, 512).half().cuda() for _ in range(2))
+    c = torch.empty_like(a)
+    for _ in range(3):
+        matmul[(8, 8)](a, b, c, size=512, tile=64, num_warps=4)
+    report(c.cpu().numpy())
+
+
+def compiled_model() -> None:
+    """Two Triton kernels of Inductor's around a matrix product of cuBLAS's."""
+    torch = need("torch")
+    torch.manual_seed(1)
+    nn = torch.nn
+    model = nn.Sequential(nn.GELU(), nn.Linear(256, 256), nn.LayerNorm(256)).cuda()
+    # Inductor would time several launch shapes, and may choose another each run.
+    compiled = torch.compile(model, options={"triton.autotune_pointwise": False})
+    x = torch.randn(64, 256).cuda()
+    with torch.no_grad():
+        for _ in range(3):
+            y = compiled(x)
+    report(y.cpu().numpy())
+
+
+def cupy_kernel() -> None:
+    """16 blocks of 256 threads, three times."""
+    cupy, numpy = need("cupy"), need("numpy")
+    saxpy = cupy.RawKernel(
+        """extern "C" __global__ void saxpy(float a, const float *x, float *y, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) y[i] += a * x[i];
+        }""",
+        "saxpy",
+    )
+    x, y = (cupy.asarray(numpy.linspace(0, k, 4000, dtype="f4")) for k in (1, 7))
+    for _ in range(3):
+        saxpy((16,), (256,), (numpy.float32(0.3), x, y, numpy.int32(4000)))
+    report(y.get())
+
+
+def jax_function() -> None:
+    """One fused kernel, three times."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax, numpy = need("jax"), need("numpy")
+    if jax.default_backend() != "gpu":
+        sys.exit(77)
+    step = jax.jit(lambda x: jax.numpy.tanh(x) * 1.5 + x)
+    x = jax.device_put(numpy.linspace(0, 1, 4096, dtype="f4"))
+    for _ in range(3):
+        x = step(x)
+    report(numpy.asarray(x))
+
+
+def train(torch: Any) -> Any:
+    torch.manual_seed(1)
+    torch.use_deterministic_algorithms(True)
+    nn = torch.nn
+    layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
+    model = nn.Sequential(
+        nn.Embedding(1000, 128), nn.TransformerEncoder(layer, 2), nn.Linear(128, 1000)
+    ).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens = torch.randint(1000, (8, 65)).cuda()
+    losses = []
+    # The second loss shows what the first step did to the weights.
+    for _ in range(2):
+        logits = model(tokens[:, :-1]).flatten(0, 1)
+        loss = nn.functional.cross_entropy(logits, tokens[:, 1:].flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.detach())
+    return torch.stack(losses).cpu().numpy()
+
+
+def transformer() -> None:
+    """With $PROFILE set, writes there how often torch.profiler saw each kernel."""
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    torch = need("torch")
+    path = os.environ.get("PROFILE")
+    if not path:
+        report(train(torch))
+        return
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as p:
+        report(train(torch))
+    p.export_chrome_trace(path)
+    with open(path, encoding="utf-8") as file:
+        events = json.load(file)["traceEvents"]
+    counts = collections.Counter(e["name"] for e in events if e.get("cat") == "kernel")
+    with open(path, "w", encoding="utf-8") as file:
+        json.dump({"type": "profile", "kernels": counts}, file)
+
+
+def worker() -> None:
+    """One launch of PyTorch's own, for torchrun to start several of."""
+    torch = need("torch")
+    report(torch.ones(1000).cuda().neg().cpu().numpy())
+
+
+WORKLOADS: dict[str, Callable[[], None]] = {
+    "triton": triton_matmul,
+    "compile": compiled_model,
+    "cupy": cupy_kernel,
+    "jax": jax_function,
+    "transformer": transformer,
+    "worker": worker,
+}
+
+if __name__ == "__main__":
+    WORKLOADS[sys.argv[1]]()

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Loads a patched module in the original's place. */
+#ifndef AGENT_LOAD_H
+#define AGENT_LOAD_H
+
+#include "agent.h"
+#include "bundle.h"
+
+/* The arguments of any of the loaders. */
+struct load {
+	void **handle;
+	bool is_library;
+	const void *image;
+	const char *path;
+	int *jit_options, *library_options;
+	void **jit_values, **library_values;
+	unsigned int jit_count, library_count;
+};
+
+/* replace.c. Returns false if the original is to be loaded. */
+bool load_patched(const struct load *load);
+
+/* image.c. The bytes that the driver would read at @image. */
+const void *image_extent(const void *image, size_t *size);
+/*
+ * A bundle of the code at @image, or -1 if none of it could be probed on a GPU of @sm. @size is that
+ * of the file which it was read from, or 0.
+ */
+int image_bundle(const void *image, size_t size, unsigned int sm);
+
+/* link.c. Links a bundle's units. Returns 0, or a negative errno with gpumap_last_error(). */
+int link_bundle(const struct mapping *bundle, struct mapping *cubin);
+/* Tells the runner what @cubin was made from, and closes the bundle @fd. */
+void tell_origin(int fd, const void *cubin);
+
+#endif

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: MIT
+/* The agent's side of a load. tools/cli/attach_load.c describes the rounds. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "load.h"
+
+struct attempt {
+	const struct load *load;
+	const void *original;
+	int source; /* a bundle */
+	struct request request;
+	struct reply reply;
+	struct mapping bundle, linked;
+	void *handle, *bare;
+};
+
+/* A library may be loaded on any of the GPUs. Returns 0 if there is none. */
+static uint32_t oldest_sm(void)
+{
+	int count = 0, major, minor, oldest = 0;
+
+	if (gpumap_cuda_open() || gpumap_cuda.cuDeviceGetCount(&count))
+		return 0;
+	for (int device = 0; device < count; device++)
+		if (!gpumap_cuda.cuDeviceGetAttribute(&major, CUDA_DEVICE_SM_MAJOR, device) &&
+		    !gpumap_cuda.cuDeviceGetAttribute(&minor, CUDA_DEVICE_SM_MINOR, device) &&
+		    (!oldest || major * 10 + minor < oldest))
+			oldest = major * 10 + minor;
+	return oldest;
+}
+
+/* Those of these functions that return an int return a CUresult. */
+
+static int load_image(const struct load *load, const void *image, bool is_ours, void **handle)
+{
+	int result = load->is_library ?
+			     CALL(cuLibraryLoadData, handle, image, load->jit_options,
+				  load->jit_values, load->jit_count, load->library_options,
+				  load->library_values, is_ours ? load->library_count : 0) :
+			     gpumap_cuda.cuModuleLoadDataEx(handle, image, load->jit_count,
+							    load->jit_options, load->jit_values);
+
+	if (result)
+		*handle = NULL;
+	return result;
+}
+
+static void unload(const struct load *load, void **handle)
+{
+	if (*handle && load->is_library)
+		CALL(cuLibraryUnload, *handle);
+	else if (*handle)
+		gpumap_cuda.cuModuleUnload(*handle);
+	*handle = NULL;
+}
+
+static int get_attribute(const struct load *load, void *kernel, int attribute, uint32_t *value)
+{
+	int device;
+
+	if (!load->is_library)
+		return CALL(cuFuncGetAttribute, (int *)value, attribute, kernel);
+	if (gpumap_cuda.cuCtxGetDevice(&device))
+		device = 0;
+	return CALL(cuKernelGetAttribute, (int *)value, attribute, kernel, device);
+}
+
+static int get_kernel(const struct load *load, void *handle, const char *name, void **kernel)
+{
+	return load->is_library ? CALL(cuLibraryGetKernel, kernel, handle, name) :
+				  gpumap_cuda.cuModuleGetFunction(kernel, handle, name);
+}
+
+static void get_figures(const struct load *load, void *handle, const char *name,
+			struct kernel_figures *figures)
+{
+	void *kernel;
+
+	if (!handle || get_kernel(load, handle, name, &kernel) ||
+	    get_attribute(load, kernel, CUDA_FUNCTION_REGISTERS, &figures->registers) ||
+	    get_attribute(load, kernel, CUDA_FUNCTION_LOCAL_SIZE, &figures->local_bytes) ||
+	    get_attribute(load, kernel, CUDA_FUNCTION_MAX_THREADS, &figures->max_threads))
+		*figures = (struct kernel_figures){ 0 };
+}
+
+/* 0 if the driver cannot tell. */
+static unsigned int count_kernels(const struct load *load, void *handle)
+{
+	unsigned int count;
+
+	return (load->is_library ? CALL(cuLibraryGetKernelCount, &count, handle) :
+				   CALL(cuModuleGetFunctionCount, &count, handle)) ?
+		       0 :
+		       count;
+}
+
+/* The driver compiles lazily, and takes any text until a kernel is asked for. */
+static int force_compilation(const struct attempt *a)
+{
+	struct kernel_cost cost;
+	void *kernel;
+
+	bundle_for_each(part, a->bundle) {
+		const char *name = part_kernel(&part, &cost, NULL);
+
+		if (name)
+			return get_kernel(a->load, a->handle, name, &kernel);
+	}
+	return 0;
+}
+
+/* The program's own options had no room for the JIT's log, so it is asked again. */
+static void explain(const void *image, int result)
+{
+	void *context = NULL, *module;
+
+	gpumap_cuda_fail(result, "load it");
+	if (!gpumap_cuda.cuCtxGetCurrent(&context) && context && !load_ptx(image, &module))
+		gpumap_cuda.cuModuleUnload(module);
+}
+
+/* These two leave the reason for false in gpumap_last_error(). */
+
+static bool load_bundle(struct attempt *a)
+{
+	struct part first = { 0 };
+	const char *image;
+	int result;
+
+	bundle_next(a->bundle.data, a->bundle.size, &first);
+	if (first.kind != PART_IMAGE && link_bundle(&a->bundle, &a->linked))
+		return false;
+	image = first.kind == PART_IMAGE ? first.data : a->linked.data;
+	result = load_image(a->load, image, true, &a->handle) ?: force_compilation(a);
+	if (result)
+		explain(image, result);
+	return !result;
+}
+
+static bool measure(struct attempt *a)
+{
+	if (!a->bare)
+		load_image(a->load, a->original, false, &a->bare);
+	if (a->bare && count_kernels(a->load, a->handle) < count_kernels(a->load, a->bare))
+		return !gpumap_fail(EINVAL, "its PTX lacks kernels that its machine code has");
+	bundle_for_each(part, a->bundle) {
+		struct kernel_cost cost;
+		const char *name = part_kernel(&part, &cost, NULL);
+
+		if (!name)
+			continue;
+		get_figures(a->load, a->bare, name, &cost.bare);
+		get_figures(a->load, a->handle, name, &cost.probed);
+		if (bundle_add_kernel(a->source, &cost, name, ""))
+			return !gpumap_fail(errno, "cannot pass its figures on: %m");
+	}
+	return true;
+}
+
+static void drop_patched(struct attempt *a)
+{
+	unload(a->load, &a->handle);
+	mapping_close(&a->bundle);
+	mapping_close(&a->linked);
+}
+
+/* Leaves a handle if a patched module has been loaded. */
+static void negotiate(struct attempt *a)
+{
+	for (;;) {
+		struct mapping next;
+		int err;
+
+		a->reply = (struct reply){ 0 };
+		err = runner_fetch(&a->request, a->source, &a->reply, &next);
+		if (!err && !next.data)
+			return;
+		drop_patched(a);
+		if (err)
+			return report_problem(
+				"a module runs unprobed: cannot get it back from the runner: %s",
+				strerror(-err));
+		a->bundle = next;
+		a->request.module = a->reply.module;
+		a->request.measured = true;
+		if (!load_bundle(a) || (!a->reply.settled && !measure(a))) {
+			runner_tell(REQUEST_REJECTED, a->request.module,
+				    "the original runs, for the patched module failed: %s",
+				    gpumap_last_error());
+			return drop_patched(a);
+		}
+		if (a->reply.settled)
+			return;
+	}
+}
+
+static bool replace(const struct load *load, const void *original, size_t size, uint32_t sm)
+{
+	struct attempt a = { load, original, image_bundle(original, size, sm),
+			     .request = { .op = REQUEST_LOAD, .sm = sm } };
+	int mode = CUDA_CAPTURE_RELAXED;
+
+	if (a.source < 0)
+		return false;
+	CALL(cuDriverGetVersion, (int *)&a.request.driver);
+	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
+	negotiate(&a);
+	unload(load, &a.bare);
+	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
+	close(a.source);
+	if (!a.handle)
+		return false;
+
+	if (a.linked.data)
+		mapping_close(&a.bundle);
+	registry_add(&(struct patched){ a.handle, load->is_library, a.request.module,
+					a.linked.data ? a.linked : a.bundle });
+	*load->handle = a.handle;
+	return true;
+}
+
+bool load_patched(const struct load *load)
+{
+	struct mapping file = { 0 };
+	bool replaced;
+	uint32_t sm;
+
+	/* What the driver would refuse is left for it to refuse. */
+	if (!(runner_wants() & WANTS_IMAGES) || !load->handle || (!load->image && !load->path))
+		return false;
+	sm = oldest_sm();
+	if (!sm || (load->path && mapping_read(load->path, &file)))
+		return false;
+	replaced = replace(load, load->path ? file.data : load->image, file.size, sm);
+	mapping_close(&file);
+	return replaced;
+}
