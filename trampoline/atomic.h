@@ -137,7 +137,7 @@ GPUMAP_FN uint64_t word_of(const void *bytes, uint32_t size, uint32_t index)
 		__builtin_memcpy(&word, __builtin_assume_aligned(at, 8), 8);
 	else
 		for (uint32_t i = 0; i < 8 && 8 * index + i < size; i++)
-			word |= (uint64_t)at[i] << 8 * i;
+			word |= (uint64_t)at[i] << 8 * i; /* NOLINT: it loses track of @size */
 	return word;
 }
 
