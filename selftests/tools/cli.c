@@ -19,6 +19,9 @@ static const struct {
 	{ "gpumap check bin/gpumap", 125, "built for another machine" },
 	{ "f=$(mktemp); head -c 2000 counter.bpf.o >$f; gpumap check $f; s=$?; rm $f; exit $s", 125,
 	  "BPF object" },
+	/* The first type in its BTF, a pointer, is made to point to no type. */
+	{ "f=$(mktemp); perl -0777 -pe 's/\\x9f\\xeb\\x01\\0\\x18.{27}\\K..../~~~~/s' counter.bpf.o >$f; gpumap check $f; s=$?; rm $f; exit $s",
+	  125, "its BTF refers to nothing" },
 	{ "gpumap check --threads 0 counter.bpf.o", 125, "above 0" },
 	{ "gpumap check --threads 5G counter.bpf.o", 125, "the limit is" },
 	{ "gpumap check --ring-size 1X counter.bpf.o", 125, "such as" },
