@@ -72,9 +72,12 @@ static int vet_symbols(Elf *elf, const GElf_Shdr *header, Elf_Data *data)
 {
 	GElf_Sym symbol;
 
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++)
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
 		if (!elf_strptr(elf, header->sh_link, symbol.st_name))
 			return object_damaged("a symbol has no name");
+		if (symbol.st_shndx != SHN_ABS && (symbol.st_value | symbol.st_size) > INT32_MAX)
+			return object_damaged("a symbol lies outside its section");
+	}
 	return 0;
 }
 
