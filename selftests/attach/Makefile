@@ -13,8 +13,19 @@ FLAGS_machine := $(foreach sm,75 80 90,-gencode arch=compute_$(sm),code=sm_$(sm)
 BUILDS := $(if $(NVCC),stripped shared debug unfused relocatable \
 	$(if $(filter compute_90,$(shell $(NVCC) --list-gpu-arch)),hopper machine))
 
-TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver $(BUILDS:%=runtime-%)
-TEST_FILES := add.ptx workloads.py triton_matmul.py
+# One kernel, in each kind of image.
+IMAGE_plain := -Xfatbin -compress=false
+IMAGE_lz4 := -Xfatbin -compress-all --compress-mode=speed
+IMAGE_zstd := -Xfatbin -compress-all --compress-mode=size
+IMAGE_several := $(foreach sm,75 80 90,-gencode arch=compute_$(sm),code=[sm_$(sm),compute_$(sm)])
+IMAGE_machine := -gencode arch=compute_80,code=sm_80
+IMAGE_special := -gencode arch=compute_90a,code=sm_90a -gencode arch=compute_90,code=compute_90
+IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))), \
+	$(patsubst %,add-%.fatbin,plain lz4 zstd several machine special) add.cubin add-lines.cubin add.o)
+
+TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
+	$(BUILDS:%=runtime-%) $(IMAGES)
+TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py
 
 include ../suite.mk
 include ../tools/runner.mk
@@ -26,3 +37,16 @@ $(OUTPUT)/runtime-%: runtime.cu graphs.cu runtime.cuh
 # Linked with the stand-in only for its name: it runs on whichever driver is found.
 $(OUTPUT)/driver: driver.c $(STANDIN)
 	$(Q)$(CC) $(CFLAGS) $^ -ldl -o $@
+
+$(OUTPUT)/add-%.fatbin: add.cu
+	$(Q)$(NVCC) -fatbin $(IMAGE_$*) $< -o $@
+
+$(OUTPUT)/add.cubin $(OUTPUT)/add-lines.cubin: add.cu
+	$(Q)$(NVCC) -cubin -arch=sm_80 $(if $(findstring -lines,$(@F)),-lineinfo) $< -o $@
+
+$(OUTPUT)/add.o: add.cu
+	$(Q)$(NVCC) -c -rdc=true $< -o $@
+
+all: $(O)/selftests/attach-sample
+$(O)/selftests/attach-sample: sample.c $(O)/obj/runner.a $(O)/lib/libgpumap.a
+	$(Q)$(CC) $(CFLAGS) $^ -Wl,-Bstatic -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -o $@

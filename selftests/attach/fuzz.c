@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/* libFuzzer's entry to the readers. READER names one: fatbin, cubin or ptx. */
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/image/access.h"
+#include "tools/image/fatbin.h"
+#include "tools/image/image.h"
+#include "tools/image/patch.h"
+
+#ifndef READER
+#define READER ptx
+#endif
+#define JOIN(a, b) a##b
+#define FUZZ(reader) JOIN(fuzz_, reader)
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Kernels take turns at the kinds of probe. Returns NULL if the text is refused. */
+static char *patch_all(const char *text, unsigned int turn)
+{
+	struct insert *inserts;
+	char *patched = NULL;
+	struct ptx ptx;
+
+	if (!ptx_scan(&ptx, text)) {
+		inserts = xcalloc(ptx.functions.count, sizeof(*inserts));
+		for (size_t i = 0; i < ptx.functions.count; i++, turn++)
+			if (ptx.functions.at[i].is_kernel)
+				inserts[i] = (struct insert){
+					.entry = "\tmembar.gl;\n",
+					.exit = turn % 3 ? "\tmembar.sys;\n" : NULL,
+					.access = turn % 4 ? "\tcall probe, " ACCESS_ARGUMENTS
+							     ";\n" :
+							     NULL,
+					.uses_context = turn % 2,
+					.max_registers = turn % 5 * 32,
+				};
+		patched = ptx_patch(&ptx, "", inserts);
+		free(inserts);
+	}
+	ptx_free(&ptx);
+	return patched;
+}
+
+static int expect_text(void *text, const struct module *module)
+{
+	if (!module->ptx || strcmp(module->ptx, text) != 0)
+		abort();
+	return 1;
+}
+
+/* What is wrapped for the driver must read back as it was. */
+static int visit(void *unused, const struct module *module)
+{
+	struct blob image;
+
+	if (!module->ptx || !module->entry)
+		return 0;
+	image = image_wrap(module, module->ptx);
+	if (image_walk(image, 0, expect_text, module->ptx) != 1)
+		abort();
+	free(image.data);
+	return 0;
+}
+
+/* A copy of just that size, which starts with @magic so that it gets to its reader. */
+static void walk_as(const void *magic, const uint8_t *data, size_t size)
+{
+	char *copy;
+
+	if (size < 4)
+		return;
+	copy = memcpy(xcalloc(size, 1), data, size);
+	memcpy(copy, magic, 4);
+	image_walk((struct blob){ copy, size }, data[size - 1] % 2 ? 90 : 0, visit, NULL);
+	free(copy);
+}
+
+static inline void fuzz_fatbin(const uint8_t *data, size_t size)
+{
+	walk_as(&(uint32_t){ FATBIN_MAGIC }, data, size);
+}
+
+static inline void fuzz_cubin(const uint8_t *data, size_t size)
+{
+	walk_as(ELFMAG, data, size);
+}
+
+static inline void fuzz_ptx(const uint8_t *data, size_t size)
+{
+	char *text = must(strndup((const char *)data, size));
+
+	free(patch_all(text, size));
+	free(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	FUZZ(READER)(data, size);
+	return 0;
+}
