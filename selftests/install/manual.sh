@@ -4,7 +4,7 @@
 # The manual's commands. A block after "<!-- test: NAME -->" is run by the test that asks for NAME;
 # one after "<!-- needs a Jetson -->" is not run. In a console block, commands start with "$ ".
 
-GUIDES=(README.md docs/{install,tools,jetson,architecture,limits,probes,performance}.md)
+mapfile -t GUIDES < <(cd "$top" && printf '%s\n' README.md docs/*.md)
 
 # Prints the blocks of that name as a script for a root shell.
 block() {
@@ -49,7 +49,7 @@ the_layout_is_that_of_the_architecture_page() (
 # In a folder that has the examples, as the reader's has.
 follow() (
 	cd "$(mktemp -d -p "$tmp")" && cp -r "$build"/examples/* "$top"/tools/examples/*.py . &&
-		ln -s "$top/tools" . && bash -xc "$1"
+		ln -s "$top/tools" "$top/kmod" . && bash -xc "$1"
 )
 
 commands_that_need_no_gpu() {
@@ -63,6 +63,23 @@ commands_that_need_a_gpu() {
 commands_that_need_pytorch() {
 	python3 -c 'import torch' || { echo "needs PyTorch" && return 4; }
 	follow "$(block pytorch)"
+}
+
+the_overlay_compiles() {
+	need dtc && follow "$(block overlay); grep -a gpumap,pool gpumap.dtbo"
+}
+
+# What needs root is done in the guest.
+the_module_builds_by_hand_and_loads_in_a_guest() {
+	local kernel
+
+	kernel=$("$top/selftests/vm/kernel" 6.1 "$(dpkg --print-architecture)") && mkdir "$tmp/hand" &&
+		cp -r "$top"/{Kbuild,Makefile,kmod,uapi} "$tmp/hand" &&
+		(cd "$tmp/hand" && MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES= KDIR=$kernel/build \
+			bash -c "$(block insmod | grep -v '^sudo ')") &&
+		says 0 'of 256.0 MiB in use' "$top/selftests/vm/run" --kernel 6.1 --copy "$tmp/hand" \
+			--copy "$build/bin" -- sh -c "PATH=\$PATH:\$PWD/bin; mkdir -p /etc/udev/rules.d; cd hand
+			$(block insmod | grep -v '^make '; block buffers)"
 }
 
 commands() {
@@ -99,6 +116,7 @@ bash_completes_commands_options_and_probes() {
 }
 
 tests manual -- every_command_is_run_or_marked links_lead_somewhere \
-	the_layout_is_that_of_the_architecture_page commands_that_need_no_gpu \
+	the_layout_is_that_of_the_architecture_page commands_that_need_no_gpu the_overlay_compiles \
 	each_command_has_help_and_is_in_the_man_page bash_completes_commands_options_and_probes
+tests manual only_in_full -- the_module_builds_by_hand_and_loads_in_a_guest
 tests manual with_gpu -- commands_that_need_a_gpu commands_that_need_pytorch
