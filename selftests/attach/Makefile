@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TEST_GEN_PROGS := programs frameworks
+TEST_GEN_PROGS := images hooks programs frameworks
 
 # The runtime program, built in each way. Machine code for a GPU that nvcc does not know is left out.
 FLAGS_stripped := -Xlinker -s
@@ -24,6 +24,7 @@ IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))
 	$(patsubst %,add-%.fatbin,plain lz4 zstd several machine special) add.cubin add-lines.cubin add.o)
 
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
+	next libnext1.so libnext2.so \
 	$(BUILDS:%=runtime-%) $(IMAGES)
 TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py
 
@@ -50,3 +51,22 @@ $(OUTPUT)/add.o: add.cu
 all: $(O)/selftests/attach-sample
 $(O)/selftests/attach-sample: sample.c $(O)/obj/runner.a $(O)/lib/libgpumap.a
 	$(Q)$(CC) $(CFLAGS) $^ -Wl,-Bstatic -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -o $@
+
+$(OUTPUT)/libnext%.so: next.c
+	$(Q)$(CC) $(CFLAGS) -DLEVEL=$* -fPIC -shared -Wl,-soname,$(@F) $< -ldl -o $@
+
+$(OUTPUT)/next: next.c $(OUTPUT)/libnext2.so $(OUTPUT)/libnext1.so
+	$(Q)$(CC) $(CFLAGS) -Wl,--no-as-needed,-rpath,'$$ORIGIN' $^ -ldl -o $@
+
+# The stand-in again, as a driver from before CUDA 12.3.
+OLD_STANDIN := $(OUTPUT)/standin-old/libcuda.so.1
+$(OLD_STANDIN): $(filter-out %/describe.c,$(STANDIN_SOURCES)) $(LOCAL_HDRS)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) -D_GNU_SOURCE= -fPIC -fvisibility=hidden -shared \
+		-Wl,-Bsymbolic,-soname,$(@F) $(filter %.c,$^) -o $@
+
+.PHONY: install_old_standin
+install: install_old_standin
+install_old_standin: $(OLD_STANDIN)
+	@mkdir -p $(INSTALL_PATH)
+	@rsync -a $(<D) $(INSTALL_PATH)/

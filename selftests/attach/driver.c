@@ -10,6 +10,7 @@
  *	nvrtc			compiles it to a cubin, saves that as $CUBIN, and loads it
  *	launch N, launch-ex N, launch-extra N, cooperative N
  *				launches add(N) over 4 blocks of 64 threads
+ *	graph N			runs a graph of add(N) and add(N + 1), and again with add(N + 2) second
  *	repeat COUNT		launches add(1) that often, and prints the time that each call took
  *	unload, fork, crash, sh COMMAND
  */
@@ -53,6 +54,12 @@ DECLARE(cuLinkCreate_v2, int, void *, void *, void **);
 DECLARE(cuLinkAddFile_v2, void *, int, const char *, int, void *, void *);
 DECLARE(cuLinkComplete, void *, void **, size_t *);
 DECLARE(cuLinkDestroy, void *);
+DECLARE(cuGraphCreate, void **, int);
+DECLARE(cuGraphAddKernelNode, void **, void *, void **, size_t, void *);
+DECLARE(cuGraphGetNodes, void *, void **, size_t *);
+DECLARE(cuGraphInstantiateWithFlags, void **, void *, uint64_t);
+DECLARE(cuGraphExecKernelNodeSetParams, void *, void *, void *);
+DECLARE(cuGraphLaunch, void *, void *);
 DECLARE(cuLaunchKernel, void *, SHAPE_PARAMS, void **, void **);
 DECLARE(cuLaunchCooperativeKernel, void *, SHAPE_PARAMS, void **);
 DECLARE(cuLaunchKernelEx, const void *, void *, void **, void **);
@@ -212,6 +219,28 @@ static void repeat(int count)
 	fprintf(stderr, "%.1f ns a launch\n", (now_ns() - start) / count);
 }
 
+static void run_graph(int number)
+{
+	struct {
+		void *function;
+		int shape[7];
+		void **params, **extra, *kernel, *context;
+	} node = { function, { 4, 1, 1, 64, 1, 1, 0 }, .params = (void *[]){ &number, &out } };
+	void *graph, *exec, *nodes[8];
+	size_t count = 8;
+
+	CALL(cuGraphCreate, &graph, 0);
+	for (size_t i = 0; i < 2; i++, number++)
+		CALL(cuGraphAddKernelNode, &nodes[i], graph, nodes, i, &node);
+	for (int i = 0; i < 2; i++)
+		CALL(cuGraphInstantiateWithFlags, &exec, graph, 0);
+	CALL(cuGraphLaunch, exec, NULL);
+	CALL(cuGraphGetNodes, graph, nodes, &count);
+	check("the number of nodes", count != 2);
+	CALL(cuGraphExecKernelNodeSetParams, exec, nodes[1], &node);
+	CALL(cuGraphLaunch, exec, NULL);
+}
+
 static bool launch(const char *how, int number)
 {
 	struct {
@@ -232,6 +261,8 @@ static bool launch(const char *how, int number)
 		     (void *[]){ (void *)1, packed, (void *)2, &size, NULL });
 	else if (!strcmp(how, "cooperative"))
 		CALL(cuLaunchCooperativeKernel, function, SHAPE, params);
+	else if (!strcmp(how, "graph"))
+		run_graph(number);
 	else if (!strcmp(how, "repeat"))
 		repeat(number);
 	else

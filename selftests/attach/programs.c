@@ -44,6 +44,7 @@ TEST_F_TIMEOUT(build, hits_are_exact_and_output_is_the_same, SLOW)
 	EXPECT_HITS(o, "together", 1, grid);
 	EXPECT_HITS(o, "scale", 5, 5 * THREADS);
 	EXPECT_HITS(o, "shift", 5, 5 * THREADS);
+	EXPECT_EQ(NULL, strstr(o.err, "partly"));
 	EXPECT_NO_PROBLEM(o);
 }
 
@@ -211,6 +212,15 @@ TEST_F_TIMEOUT(runtime, each_kind_of_access_has_its_address_and_width, SLOW)
 	EXPECT_EQ(5 * 128 + 64, global(&o, "kept"));
 }
 
+TEST_F_TIMEOUT(runtime, memory_probes_leave_room_for_1024_threads, SLOW)
+{
+	struct outcome o = RUN_BOTH("-k wide accesses.bpf.o", "./runtime-stripped wide");
+
+	EXPECT_EQ(8 * 1024, accessed(&o, GPU_STORE, GPU_GLOBAL, 4, "count"));
+	o = RUN_BOTH("-k wide accesses.bpf.o", "./runtime-debug wide");
+	EXPECT_EQ(8 * 1024, accessed(&o, GPU_STORE, GPU_GLOBAL, 4, "count"));
+}
+
 TEST_F_TIMEOUT(runtime, memory_probes_work_in_a_debug_build, SLOW)
 {
 	struct outcome o = RUN_BOTH("-k gather accesses.bpf.o", "./runtime-debug strided");
@@ -223,24 +233,25 @@ FIXTURE(driver){};
 FIXTURE_VARIANT(driver)
 {
 	const char *command;
-	int launches;
+	int launches, numbers;
 };
 
-#define DRIVER(name, launches, script)       \
-	FIXTURE_VARIANT_ADD(driver, name)    \
-	{                                    \
-		"./driver " script, launches \
+#define DRIVER(name, launches, numbers, script)       \
+	FIXTURE_VARIANT_ADD(driver, name)             \
+	{                                             \
+		"./driver " script, launches, numbers \
 	}
 
-DRIVER(linked, 3, "context 0 data add.ptx launch 1 launch-extra 2 cooperative 3");
-DRIVER(dlsym, 2, "dlsym context 0 file add.ptx launch 1 unload ex add.ptx launch-ex 5");
-DRIVER(lookup, 2,
+DRIVER(linked, 3, 6, "context 0 data add.ptx launch 1 launch-extra 2 cooperative 3");
+DRIVER(dlsym, 2, 6, "dlsym context 0 file add.ptx launch 1 unload ex add.ptx launch-ex 5");
+DRIVER(lookup, 2, 6,
        "lookup context 0 library add.ptx launch 1 unload library-file add.ptx launch-ex 5");
-DRIVER(per_thread, 2, "lookup-ptsz context 0 data add.ptx launch 1 launch-ex 5");
-DRIVER(linker, 1, "lookup context 0 linker add.ptx launch 6");
-DRIVER(nvrtc, 1, "context 0 nvrtc launch 6");
-DRIVER(contexts, 2, "context 0 library add.ptx launch 1 context 0 launch 5");
-DRIVER(processes, 2, "fork context 0 data add.ptx launch 3");
+DRIVER(per_thread, 2, 6, "lookup-ptsz context 0 data add.ptx launch 1 launch-ex 5");
+DRIVER(graph, 4, 7, "context 0 data add.ptx graph 1");
+DRIVER(linker, 1, 6, "lookup context 0 linker add.ptx launch 6");
+DRIVER(nvrtc, 1, 6, "context 0 nvrtc launch 6");
+DRIVER(contexts, 2, 6, "context 0 library add.ptx launch 1 context 0 launch 5");
+DRIVER(processes, 2, 6, "fork context 0 data add.ptx launch 3");
 
 SCRATCH_FIXTURE(driver, NEED_GPU())
 
@@ -256,7 +267,7 @@ TEST_F_TIMEOUT(driver, hits_are_exact_and_output_is_the_same, SLOW)
 	EXPECT_HITS(o, "add", variant->launches, variant->launches * 256);
 	EXPECT_NO_PROBLEM(o);
 	o = shell("gpumap run --json launches.bpf.o -- %s", variant->command);
-	EXPECT_EQ(6, total(&o, "first_argument"));
+	EXPECT_EQ(variant->numbers, total(&o, "first_argument"));
 	EXPECT_EQ(variant->launches, total(&o, "kept"));
 }
 

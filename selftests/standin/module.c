@@ -1,34 +1,34 @@
 // SPDX-License-Identifier: MIT
 /*
- * Modules of PTX text. A function is where its name stands in the text, and a variable is zeroed
- * memory of a fixed size. Nothing is compiled, so nothing can be launched.
+ * Modules. A function is where its name stands in the image, and a variable is zeroed memory of a
+ * fixed size. Nothing is compiled. An image that holds the text of STANDIN_REFUSE is bad PTX.
  */
 #include <ctype.h>
+#include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "standin.h"
+#include "module.h"
+#include "tools/image/fatbin.h"
 
-#define MAX_VARIABLES 8
 #define VARIABLE_SIZE 4096
-
-struct module {
-	struct {
-		const char *name; /* in the text */
-		struct standin_object *memory;
-	} variables[MAX_VARIABLES];
-	char text[];
-};
+#define MAX_FILE (1 << 22)
 
 static bool in_name(char c)
 {
 	return isalnum((unsigned char)c) || c == '_' || c == '$';
 }
 
-static char *find_name(struct module *module, const char *name)
+/* With @after, only where that character follows. */
+static char *find_name(struct module *module, const char *name, char after)
 {
-	for (char *at = module->text; *name && (at = strstr(at, name)); at++)
-		if (at > module->text && !in_name(at[-1]) && !in_name(at[strlen(name)]))
+	char *end = module->text + module->size;
+	size_t length = strlen(name);
+
+	for (char *at = module->text; length && (at = memmem(at, end - at, name, length)); at++)
+		if (at > module->text && !in_name(at[-1]) &&
+		    (after ? at[length] == after : !in_name(at[length])))
 			return at;
 	return NULL;
 }
@@ -38,23 +38,71 @@ static void release(struct standin_object *object)
 	free(object->start);
 }
 
+static size_t image_size(const char *image)
+{
+	struct fatbin_header fatbin = { .magic = FATBIN_MAGIC };
+	Elf64_Ehdr cubin;
+
+	if (!strncmp(image, ELFMAG, SELFMAG)) {
+		memcpy(&cubin, image, sizeof(cubin));
+		return cubin.e_shoff;
+	}
+	if (strncmp(image, (char *)&fatbin.magic, sizeof(fatbin.magic)) != 0)
+		return strstr(image, ".version") ? strlen(image) : 0;
+	memcpy(&fatbin, image, sizeof(fatbin));
+	return fatbin.header_size + fatbin.body_size;
+}
+
+/* As the driver does, it compiles a library only when a kernel is asked for. */
+static int load(void **out, const void *image, bool is_lazy)
+{
+	const char *bad = getenv("STANDIN_REFUSE");
+	size_t size = image_size(image);
+	bool refused = bad && memmem(image, size, bad, strlen(bad));
+	struct module *module;
+
+	if (!size || (refused && !is_lazy))
+		return CUDA_INVALID_PTX;
+	module = calloc(1, sizeof(*module) + size + 1);
+	if (!module)
+		return CUDA_OUT_OF_MEMORY;
+	module->refused = refused;
+	module->size = size;
+	memcpy(module->text, image, size);
+	standin_add(KIND_MODULE, module, sizeof(*module) + size, release);
+	*out = module;
+	return 0;
+}
+
+char *standin_read(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char *data = file ? calloc(1, MAX_FILE + 1) : NULL;
+
+	if (data && !fread(data, 1, MAX_FILE, file)) {
+		free(data);
+		data = NULL;
+	}
+	if (file)
+		fclose(file);
+	return data;
+}
+
+static int load_file(void **out, const char *path, bool is_lazy)
+{
+	char *image = standin_read(path);
+	int result = image ? load(out, image, is_lazy) : CUDA_NOT_FOUND;
+
+	free(image);
+	return result;
+}
+
 STANDIN_API(cuModuleLoadDataEx, void **out, const void *image, unsigned int count, int *options,
 	    void **values)
 {
-	size_t size = sizeof(struct module) + strlen(image) + 1;
-	struct module *module;
-
 	STANDIN_CALL(NEED_CONTEXT);
 	(void)count, (void)options, (void)values;
-	if (!strstr(image, ".version"))
-		return CUDA_INVALID_PTX;
-	module = calloc(1, size);
-	if (!module)
-		return CUDA_OUT_OF_MEMORY;
-	memcpy(module->text, image, size - sizeof(*module));
-	standin_add(KIND_MODULE, module, size, release);
-	*out = module;
-	return 0;
+	return load(out, image, false);
 }
 
 STANDIN_API(cuModuleLoadData, void **out, const void *image)
@@ -62,63 +110,184 @@ STANDIN_API(cuModuleLoadData, void **out, const void *image)
 	return cuModuleLoadDataEx(out, image, 0, NULL, NULL);
 }
 
+STANDIN_API(cuModuleLoad, void **out, const char *path)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	return load_file(out, path, false);
+}
+
+/* A library ends with the context that loaded it, but has variables in each. */
+STANDIN_API(cuLibraryLoadData, void **out, const void *image, int *jit_options, void **jit_values,
+	    unsigned int jit_count, int *options, void **values, unsigned int count)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	(void)jit_options, (void)jit_values, (void)jit_count, (void)options, (void)values,
+		(void)count;
+	return load(out, image, true);
+}
+
+STANDIN_API(cuLibraryLoadFromFile, void **out, const char *path, int *jit_options,
+	    void **jit_values, unsigned int jit_count, int *options, void **values,
+	    unsigned int count)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	(void)jit_options, (void)jit_values, (void)jit_count, (void)options, (void)values,
+		(void)count;
+	return load_file(out, path, true);
+}
+
 STANDIN_API(cuModuleUnload, struct module *module)
 {
-	struct standin_object *object;
+	struct standin_object *object, *memory;
 
 	STANDIN_CALL(NEED_CONTEXT);
 	object = standin_find(KIND_MODULE, module, 1);
 	if (!object)
 		return CUDA_INVALID_HANDLE;
-	for (int i = 0; i < MAX_VARIABLES && module->variables[i].name; i++)
-		standin_drop(module->variables[i].memory);
+	for (const struct variable *v = module->variables;
+	     v < module->variables + MAX_VARIABLES && v->name; v++) {
+		memory = standin_find(KIND_DEVICE_MEMORY, v->memory, 1);
+		if (memory && memory->context->id == v->context)
+			standin_drop(memory);
+	}
 	standin_drop(object);
 	return 0;
 }
 
-STANDIN_API(cuModuleGetFunction, void **function, struct module *module, const char *name)
+STANDIN_API(cuLibraryUnload, void *library)
 {
-	STANDIN_CALL(NEED_CONTEXT);
+	return cuModuleUnload(library);
+}
+
+/* Reads ".param .u32 a" and ".param .align 8 .b8 b[16]". */
+static void read_params(struct function *function, const char *at, const char *end)
+{
+	while ((at = strstr(at, ".param ")) && at < end && function->param_count < MAX_PARAMS) {
+		const char *next = at + strcspn(at, ",)"), *bracket = memchr(at, '[', next - at);
+		size_t size = bracket ? strtoul(bracket + 1, NULL, 10) :
+					strtoul(at + strlen(".param .u"), NULL, 10) / 8;
+		size_t align = bracket || !size ? 8 : size;
+		size_t offset = (function->param_bytes + align - 1) / align * align;
+
+		if (offset + size > MAX_PARAM_BYTES)
+			return;
+		function->params[function->param_count].offset = offset;
+		function->params[function->param_count++].size = size;
+		function->param_bytes = offset + size;
+		at = next;
+	}
+}
+
+/* A kernel takes a register for each 20 lines, unless its heading has a limit. */
+static void read_kernel(struct function *function, const char *heading)
+{
+	const char *body = strchrnul(heading, '{'), *limit = strstr(heading, ".maxnreg");
+	int lines = 0, most = limit && limit < body ? atoi(limit + strlen(".maxnreg")) : 255;
+
+	read_params(function, heading, body);
+	for (const char *at = body; *at && !(at[0] == '\n' && at[1] == '}'); at++)
+		lines += *at == '\n';
+	function->registers = 16 + lines / 20 < most ? 16 + lines / 20 : most;
+}
+
+static int get_function(struct function **out, struct module *module, const char *name,
+			bool is_kernel)
+{
+	struct function *function = module->functions;
+	const char *heading;
+
 	if (!standin_find(KIND_MODULE, module, 1))
 		return CUDA_INVALID_HANDLE;
-	*function = find_name(module, name);
-	return *function ? 0 : CUDA_NOT_FOUND;
+	if (module->refused)
+		return CUDA_INVALID_PTX;
+	if (!find_name(module, name, 0) || strlen(name) >= MAX_NAME)
+		return CUDA_NOT_FOUND;
+	while (function->module &&
+	       (strcmp(function->name, name) != 0 || function->is_kernel != is_kernel))
+		if (++function == module->functions + MAX_FUNCTIONS)
+			return CUDA_OUT_OF_MEMORY;
+	*function = (struct function){ .module = module, .is_kernel = is_kernel, .registers = 16 };
+	snprintf(function->name, sizeof(function->name), "%s", name);
+	heading = find_name(module, name, '(');
+	if (heading)
+		read_kernel(function, heading);
+	*out = function;
+	return 0;
+}
+
+STANDIN_API(cuModuleGetFunction, struct function **function, struct module *module,
+	    const char *name)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	return get_function(function, module, name, false);
+}
+
+STANDIN_API(cuLibraryGetKernel, struct function **kernel, struct module *library, const char *name)
+{
+	STANDIN_CALL(NEED_INIT);
+	return get_function(kernel, library, name, true);
+}
+
+STANDIN_API(cuKernelGetFunction, struct function **function, const struct function *kernel)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	return get_function(function, kernel->module, kernel->name, false);
+}
+
+STANDIN_API(cuFuncGetModule, struct module **module, const struct function *function)
+{
+	STANDIN_CALL(NEED_INIT);
+	if (!standin_find(KIND_MODULE, function, 1) || function->is_kernel)
+		return CUDA_INVALID_HANDLE;
+	*module = function->module;
+	return 0;
+}
+
+/* The variable's place in the table, which is empty if it has none yet. NULL if it is full. */
+static struct variable *variable_slot(struct module *module, const char *name)
+{
+	for (struct variable *v = module->variables; v < module->variables + MAX_VARIABLES; v++)
+		if (!v->name || (v->name == name && v->context == standin_current()->id))
+			return v;
+	return NULL;
+}
+
+void *standin_variable(struct module *module, const char *name)
+{
+	const struct variable *variable = variable_slot(module, find_name(module, name, 0));
+
+	return variable ? variable->memory : NULL;
 }
 
 STANDIN_API(cuModuleGetGlobal_v2, uint64_t *address, size_t *size, struct module *module,
 	    const char *name)
 {
-	int i = 0;
+	struct standin_object *memory;
+	struct variable *variable;
 
 	STANDIN_CALL(NEED_CONTEXT);
 	if (!standin_find(KIND_MODULE, module, 1))
 		return CUDA_INVALID_HANDLE;
-	name = find_name(module, name);
+	name = find_name(module, name, 0);
 	if (!name)
 		return CUDA_NOT_FOUND;
-	while (module->variables[i].name && module->variables[i].name != name)
-		if (++i == MAX_VARIABLES)
-			return CUDA_OUT_OF_MEMORY;
-	if (!module->variables[i].name) {
-		module->variables[i].memory = standin_allocate(KIND_DEVICE_MEMORY, VARIABLE_SIZE);
-		if (!module->variables[i].memory)
-			return CUDA_OUT_OF_MEMORY;
-		memset(module->variables[i].memory->start, 0, VARIABLE_SIZE);
-		module->variables[i].name = name;
+	variable = variable_slot(module, name);
+	if (variable && !variable->name) {
+		memory = standin_allocate(KIND_DEVICE_MEMORY, VARIABLE_SIZE);
+		if (memory)
+			*variable = (struct variable){ name, standin_current()->id,
+						       memset(memory->start, 0, VARIABLE_SIZE) };
 	}
+	if (!variable || !variable->name)
+		return CUDA_OUT_OF_MEMORY;
 	if (address)
-		*address = (uintptr_t)module->variables[i].memory->start;
+		*address = (uintptr_t)variable->memory;
+	/* That of an array of bytes, where the text gives it. */
+	name += strcspn(name, "[; \n");
 	if (size)
-		*size = VARIABLE_SIZE;
+		*size = *name == '[' && atol(name + 1) < VARIABLE_SIZE ? atol(name + 1) :
+									 VARIABLE_SIZE;
 	return 0;
-}
-
-/* A library is a module of the context that loaded it. */
-STANDIN_API(cuLibraryLoadData, void **out, const void *image, int *jit_options, void **jit_values,
-	    unsigned int jit_count, int *options, void **values, unsigned int count)
-{
-	(void)options, (void)values, (void)count;
-	return cuModuleLoadDataEx(out, image, jit_count, jit_options, jit_values);
 }
 
 STANDIN_API(cuLibraryGetGlobal, uint64_t *address, size_t *size, void *library, const char *name)
@@ -126,13 +295,26 @@ STANDIN_API(cuLibraryGetGlobal, uint64_t *address, size_t *size, void *library, 
 	return cuModuleGetGlobal_v2(address, size, library, name);
 }
 
-STANDIN_API(cuLaunchKernel, void *function, unsigned int gx, unsigned int gy, unsigned int gz,
-	    unsigned int bx, unsigned int by, unsigned int bz, unsigned int shared, void *stream,
-	    void **params, void **extra)
+static int get_attribute(int *value, int attribute, const struct function *function, bool is_kernel)
+{
+	if (!standin_find(KIND_MODULE, function, 1) || function->is_kernel != is_kernel)
+		return CUDA_INVALID_HANDLE;
+	if (attribute == 0 /* the most threads */)
+		*value = function->registers <= 64 ? 1024 : function->registers <= 128 ? 512 : 256;
+	else
+		*value = attribute == 4 /* registers */ ? function->registers : 0;
+	return 0;
+}
+
+STANDIN_API(cuFuncGetAttribute, int *value, int attribute, void *function)
 {
 	STANDIN_CALL(NEED_CONTEXT);
-	(void)shared, (void)stream, (void)params, (void)extra;
-	if (!standin_find(KIND_MODULE, function, 1))
-		return CUDA_INVALID_HANDLE;
-	return gx && gy && gz && bx && by && bz ? CUDA_NOT_SUPPORTED : CUDA_INVALID_VALUE;
+	return get_attribute(value, attribute, function, false);
+}
+
+STANDIN_API(cuKernelGetAttribute, int *value, int attribute, void *kernel, int device)
+{
+	STANDIN_CALL(NEED_INIT);
+	(void)device;
+	return get_attribute(value, attribute, kernel, true);
 }

@@ -42,6 +42,9 @@ int runner_fetch(struct request *request, int fd, struct reply *reply, struct ma
 /* function.c. From now on, a function's handle may stand for another function. */
 void functions_expire(void);
 
+/* window.c. Are probes off, for --skip or --count? */
+bool window_is_shut(void);
+
 /* registry.c. Knows the patched modules and the contexts, and fills each one's table in each. */
 
 struct patched {
@@ -57,6 +60,8 @@ void registry_add(const struct patched *patched);
 struct mapping registry_remove(void *handle);
 /* Before a launch: fills the tables that the current context lacks. */
 void registry_prepare(void);
+/* Waits for every context, and fills all its tables anew. */
+void registry_refill(void);
 
 /* The kernels that a context's launch probes run in. */
 struct launcher {

@@ -12,6 +12,7 @@ enum {
 	CUDA_NODE_KERNEL = 0,
 	CUDA_NODE_GRAPH = 4,
 	CUDA_NODE_CONDITIONAL = 13,
+	CUDA_GRAPH_UPDATE_FAILED = 910,
 };
 
 #define CUDA_STREAM_PER_THREAD ((void *)2)
@@ -39,6 +40,7 @@ struct cuda_kernel_node {
 	X(cuFuncGetName, (const char **name, void *function))                                      \
 	X(cuFuncGetParamInfo, (void *function, size_t index, size_t *offset, size_t *size))        \
 	X(cuFuncGetAttribute, (int *value, int attribute, void *function))                         \
+	X(cuFuncGetModule, (void **module, void *function))                                        \
 	X(cuKernelGetName, (const char **name, void *kernel))                                      \
 	X(cuKernelGetParamInfo, (void *kernel, size_t index, size_t *offset, size_t *size))        \
 	X(cuKernelGetAttribute, (int *value, int attribute, void *kernel, int device))             \

@@ -145,9 +145,23 @@ static void load_now(void *handle, bool is_kernel)
 		CALL(cuFuncGetAttribute, &registers, CUDA_FUNCTION_REGISTERS, handle);
 }
 
-static void ask_about(const char *name, struct kernel_probes *probes)
+/* Two libraries can have a kernel of one name, and only one of them its PTX. */
+static bool is_unpatched(void *handle, bool is_kernel)
 {
-	struct request request = { .op = REQUEST_KERNEL };
+	uint64_t address;
+	void *module;
+	size_t size;
+
+	return runner_wants() & WANTS_IMAGES && !gpumap_cuda_open() &&
+	       (!is_kernel || !CALL(cuKernelGetFunction, &handle, handle)) &&
+	       !CALL(cuFuncGetModule, &module, handle) &&
+	       gpumap_cuda.cuModuleGetGlobal(&address, &size, module, GPUMAP_TABLE_SYMBOL) ==
+		       CUDA_NOT_FOUND;
+}
+
+static void ask_about(const char *name, bool unpatched, struct kernel_probes *probes)
+{
+	struct request request = { .op = REQUEST_KERNEL, .unpatched = unpatched };
 	int fd = memfd_of(name, strlen(name) + 1);
 	struct reply reply;
 	struct fds fds;
@@ -174,7 +188,7 @@ static void learn(void *handle, struct description *description)
 	if (!name)
 		return report_problem(
 			"a kernel's launches are missed: the driver does not tell its name");
-	ask_about(name, &description->probes);
+	ask_about(name, is_unpatched(handle, is_kernel), &description->probes);
 	free(remembered);
 	if (!has_probes(&description->probes))
 		return;
@@ -207,6 +221,20 @@ static bool look_up(void *handle, struct description *description)
 	}
 	pthread_mutex_unlock(&lock);
 	return has_probes(&description->probes);
+}
+
+bool function_is_named(void *handle)
+{
+	struct description description;
+	struct function *function;
+	bool named;
+
+	look_up(handle, &description);
+	pthread_mutex_lock(&lock);
+	function = record_of(handle);
+	named = function && function->description.probes.named;
+	pthread_mutex_unlock(&lock);
+	return named;
 }
 
 static const char *find_param(const struct launch *launch, const struct description *description,

@@ -35,6 +35,9 @@ enum side {
 	NOT_OURS
 };
 
+/* Kernel nodes without probes, and with. */
+static bool has_met[2];
+
 /* The functions here return a CUresult, and leave their lists to be freed whatever it is. */
 
 static int make_room(struct nodes *nodes)
@@ -174,10 +177,13 @@ static int wrap_kernel(void *graph, void *node)
 	struct launch_block block;
 	struct launcher launcher;
 	void *before;
+	bool probed;
 
 	if (!read_kernel(node, &kernel))
 		return CUDA_INVALID_VALUE;
-	if (!describe(node, &kernel, &block))
+	probed = describe(node, &kernel, &block);
+	__atomic_store_n(&has_met[probed], true, __ATOMIC_RELAXED);
+	if (!probed)
 		return 0;
 	before = find_ours(node, BEFORE);
 	if (before)
@@ -241,6 +247,18 @@ static int follow_change(int result, void *exec, void *node, const struct cuda_k
 	return 0;
 }
 
+/* Passes on @result, that of an update from a whole graph. */
+static int explain_update(int result)
+{
+	if (result == CUDA_GRAPH_UPDATE_FAILED &&
+	    __atomic_load_n(&has_met[false], __ATOMIC_RELAXED) &&
+	    __atomic_load_n(&has_met[true], __ATOMIC_RELAXED))
+		report_problem(
+			"the driver refused to update a graph\n"
+			"launch probes cause that if they name only one of two kernels that change places: name both");
+	return result;
+}
+
 #define WRAPPING_HOOK(name, suffix, since, call, ...) \
 	HOOK(name, suffix, since, __VA_ARGS__)        \
 	{                                             \
@@ -262,10 +280,12 @@ WRAPPING_HOOK(cuGraphInstantiateWithParams, , 12000,
 WRAPPING_HOOK(cuGraphInstantiateWithParams, _ptsz, 12000,
 	      REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params), void **exec,
 	      void *graph, void *params)
-WRAPPING_HOOK(cuGraphExecUpdate, , 10020, REAL(cuGraphExecUpdate, exec, graph, bad, outcome),
-	      void *exec, void *graph, void **bad, int *outcome)
-WRAPPING_HOOK(cuGraphExecUpdate, _v2, 12000, REAL(cuGraphExecUpdate_v2, exec, graph, outcome),
-	      void *exec, void *graph, void *outcome)
+WRAPPING_HOOK(cuGraphExecUpdate, , 10020,
+	      explain_update(REAL(cuGraphExecUpdate, exec, graph, bad, outcome)), void *exec,
+	      void *graph, void **bad, int *outcome)
+WRAPPING_HOOK(cuGraphExecUpdate, _v2, 12000,
+	      explain_update(REAL(cuGraphExecUpdate_v2, exec, graph, outcome)), void *exec,
+	      void *graph, void *outcome)
 WRAPPING_HOOK(cuGraphExecChildGraphNodeSetParams, , 11010,
 	      REAL(cuGraphExecChildGraphNodeSetParams, exec, node, graph), void *exec, void *node,
 	      void *graph)

@@ -17,6 +17,7 @@ struct cuda_launch_config {
 struct bracket {
 	void *after; /* the kernel to follow with, or NULL */
 	void *stream;
+	bool in_window; /* from window_enter() */
 	struct launch_block block;
 };
 
@@ -40,8 +41,9 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 	int capturing = 0;
 
 	bracket->after = NULL;
+	bracket->in_window = launch->function && window_enter(launch->function, stream);
 	registry_prepare();
-	if (!launch_describe(launch, &bracket->block) ||
+	if (!launch_describe(launch, &bracket->block) || window_is_shut() ||
 	    CALL(cuStreamIsCapturing, stream, &capturing) || capturing ||
 	    !registry_launcher(&launcher))
 		return;
@@ -57,12 +59,12 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 static int close_bracket(struct bracket *bracket, int result)
 {
 	if (!bracket->after)
-		return result;
+		return window_leave(bracket->in_window, result);
 	/* The slot must be given back even so. */
 	if (result)
 		bracket->block.after = 0;
 	launch_ours(bracket->after, bracket);
-	return result;
+	return window_leave(bracket->in_window, result);
 }
 
 #define SHAPE_PARAMS                                                                        \
@@ -95,6 +97,7 @@ static int close_bracket(struct bracket *bracket, int result)
 		struct bracket bracket;                                                          \
                                                                                                  \
 		bracket.after = NULL;                                                            \
+		bracket.in_window = false;                                                       \
 		if (config)                                                                      \
 			open_bracket(&bracket,                                                   \
 				     &(struct launch){ function, config->shape, params, extra }, \
@@ -104,8 +107,10 @@ static int close_bracket(struct bracket *bracket, int result)
 	}                                                                                        \
 	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                            \
 	{                                                                                        \
+		bool in_window = window_enter(NULL, stream ? stream : usual);                    \
+                                                                                                 \
 		registry_prepare();                                                              \
-		return REAL(cuGraphLaunch##suffix, graph, stream);                               \
+		return window_leave(in_window, REAL(cuGraphLaunch##suffix, graph, stream));      \
 	}
 
 LAUNCH_HOOKS(, 4000, NULL)

@@ -18,5 +18,14 @@ struct launch {
  * of each kernel the first time.
  */
 bool launch_describe(const struct launch *launch, struct launch_block *block);
+/* Does any probe name the kernel? */
+bool function_is_named(void *handle);
+
+/*
+ * window.c. Counts a launch of @function, or with NULL of a graph. Once it has been made, the result
+ * goes to window_leave(), which returns @result.
+ */
+bool window_enter(void *function, void *stream);
+int window_leave(bool entered, int result);
 
 #endif

@@ -28,9 +28,11 @@ enum request_op {
 	REQUEST_UNPROBED, /* a context runs without its probes, for the reason in @text */
 	REQUEST_PROBLEM, /* @text is for the user */
 	REQUEST_PIN, /* with --pin, the reply has the fd of a struct pin_tally */
-	REQUEST_HELLO, /* the reply has @wants */
+	REQUEST_HELLO, /* the reply has @wants, @skip and @count */
 	REQUEST_KERNEL, /* with the fd of a name that is being launched; the reply has its @probes */
 	REQUEST_LAUNCHER, /* the reply has the fd of the PTX that launch probes run in */
+	REQUEST_LOADED, /* the driver has done with what came in reply to REQUEST_LOAD */
+	REQUEST_OPENED, /* the launches of --skip are over */
 };
 
 enum wants {
@@ -43,6 +45,7 @@ enum wants {
 struct kernel_probes {
 	uint64_t kernel;
 	uint64_t before, after;
+	bool named; /* by a program of any kind */
 };
 
 static inline bool has_probes(const struct kernel_probes *probes)
@@ -66,6 +69,7 @@ struct request {
 	uint32_t sm; /* of the oldest GPU */
 	uint32_t driver; /* its version */
 	uint32_t measured; /* the load of @module goes on, and its bundle now has figures */
+	uint32_t unpatched; /* the kernel is launched from a module with no probes */
 	uint32_t module;
 	char text[1024];
 };
@@ -97,6 +101,7 @@ struct reply {
 	uint32_t module;
 	uint32_t settled; /* the module need not be measured */
 	uint32_t wants; /* enum wants */
+	uint32_t skip, count; /* launches */
 	struct kernel_probes probes;
 	struct layout layout; /* an fd comes with each region */
 };

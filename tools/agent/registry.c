@@ -8,6 +8,7 @@
 struct module {
 	struct patched patched;
 	uint64_t serial;
+	unsigned long long context; /* the id of the one that has it, unless it is a library */
 	struct module *next;
 };
 
@@ -17,6 +18,7 @@ struct context {
 	uint64_t filled; /* the serial of the last library whose table it has */
 	struct binding binding;
 	struct launcher launcher; /* once a launch has needed it */
+	void *launcher_module;
 	struct context *next;
 };
 
@@ -116,6 +118,8 @@ static struct context *current_context(void)
 
 static int upload_table(struct context *context, void *handle, bool is_library)
 {
+	static const struct gpumap_table empty;
+	const struct gpumap_table *table = window_is_shut() ? &empty : &context->binding.table;
 	struct gpumap_visit visit;
 	uint64_t address;
 	size_t size;
@@ -126,7 +130,7 @@ static int upload_table(struct context *context, void *handle, bool is_library)
 				       gpumap_cuda.cuModuleGetGlobal)(&address, &size, handle,
 								      GPUMAP_TABLE_SYMBOL);
 		err = result ? gpumap_cuda_fail(result, "load it into a context") :
-			       gpumap_cuda_upload(address, &context->binding.table, size);
+			       gpumap_cuda_upload(address, table, size);
 		gpumap_context_leave(&visit);
 	}
 	return err;
@@ -146,13 +150,15 @@ void registry_add(const struct patched *patched)
 	if (!module)
 		return runner_tell(REQUEST_REJECTED, patched->number, "out of memory");
 	pthread_mutex_lock(&lock);
-	*module = (struct module){ *patched, ++last_serial, modules };
+	*module = (struct module){ *patched, ++last_serial, 0, modules };
 	modules = module;
 	if (!patched->is_library)
 		mapping_close(&module->patched.image);
 	context = patched->is_library ? NULL : current_context();
-	if (context)
+	if (context) {
+		module->context = context->id.id;
 		fill_table(context, patched);
+	}
 	next_generation();
 	pthread_mutex_unlock(&lock);
 }
@@ -201,6 +207,26 @@ void registry_prepare(void)
 	pthread_mutex_unlock(&lock);
 }
 
+void registry_refill(void)
+{
+	pthread_mutex_lock(&lock);
+	for (struct context *context = contexts; context; context = context->next) {
+		if (context->broken || gpumap_context_gone(&context->id))
+			continue;
+		if (gpumap_context_wait(&context->id) ||
+		    (context->launcher_module &&
+		     upload_table(context, context->launcher_module, false))) {
+			report_problem("--skip or --count is not exact: %s", gpumap_last_error());
+			continue;
+		}
+		for (struct module *module = modules; module; module = module->next)
+			if (module->patched.is_library ? module->serial <= context->filled :
+							 module->context == context->id.id)
+				fill_table(context, &module->patched);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
 static int load_launcher(struct context *context, const char *ptx)
 {
 	struct launcher launcher;
@@ -213,8 +239,10 @@ static int load_launcher(struct context *context, const char *ptx)
 			 gpumap_cuda.cuModuleGetFunction(&launcher.after, module, LAUNCH_AFTER);
 	err = result ? gpumap_cuda_fail(result, "find the launch probes") :
 		       upload_table(context, module, false);
-	if (!err)
+	if (!err) {
 		context->launcher = launcher;
+		context->launcher_module = module;
+	}
 	return err;
 }
 

@@ -208,6 +208,8 @@ static bool replace(const struct load *load, const void *original, size_t size, 
 	CALL(cuDriverGetVersion, (int *)&a.request.driver);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 	negotiate(&a);
+	if (a.request.measured)
+		runner_tell(REQUEST_LOADED, a.request.module, "%s", "");
 	unload(load, &a.bare);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 	close(a.source);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "progress.h"
 #include "server.h"
 
 struct exchange {
@@ -34,6 +35,18 @@ static void serve_load(struct exchange *x)
 	if (load.fd < 0)
 		return;
 	x->sent.at[x->sent.count++] = load.fd;
+	progress_set("the driver is compiling a patched module");
+}
+
+static void serve_loaded(struct exchange *x)
+{
+	(void)x;
+	progress_set(NULL);
+}
+
+static void serve_opened(struct exchange *x)
+{
+	x->session->past_skip = true;
 }
 
 static void serve_origin(struct exchange *x)
@@ -87,6 +100,18 @@ static void serve_pin(struct exchange *x)
 static void serve_hello(struct exchange *x)
 {
 	x->reply.wants = attach_wants(&x->session->attacher);
+	x->reply.skip = x->session->options->skip;
+	x->reply.count = x->session->options->count;
+}
+
+static bool is_named(struct attacher *attacher, const char *name)
+{
+	const struct kernel *kernel = kernels_add(&attacher->kernels, name);
+
+	vec_for_each(prog, attacher->obj->programs)
+		if (!prog->why_not && kernel_matches(kernel, prog->targets))
+			return true;
+	return false;
 }
 
 static void serve_kernel(struct exchange *x)
@@ -94,8 +119,11 @@ static void serve_kernel(struct exchange *x)
 	struct blob name = { 0 };
 
 	if (x->received.count && !blob_map(x->received.at[0], &name) &&
-	    memchr(name.data, 0, name.size))
-		x->reply.probes = attach_launch(&x->session->attacher, name.data);
+	    memchr(name.data, 0, name.size)) {
+		x->reply.probes =
+			attach_launch(&x->session->attacher, name.data, x->request.unpatched);
+		x->reply.probes.named = is_named(&x->session->attacher, name.data);
+	}
 	blob_close(&name);
 }
 
@@ -115,6 +143,7 @@ static void (*const handlers[])(struct exchange *x) = {
 	[REQUEST_UNPROBED] = serve_unprobed, [REQUEST_PROBLEM] = serve_problem,
 	[REQUEST_PIN] = serve_pin,	     [REQUEST_HELLO] = serve_hello,
 	[REQUEST_KERNEL] = serve_kernel,     [REQUEST_LAUNCHER] = serve_launcher,
+	[REQUEST_LOADED] = serve_loaded,     [REQUEST_OPENED] = serve_opened,
 };
 
 void agent_answer(struct session *session, int sock, pid_t pid)

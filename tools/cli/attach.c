@@ -181,7 +181,7 @@ static char *attach_ptx(struct attacher *attacher, struct patched_module *record
 	char *text = NULL;
 	struct ptx ptx;
 
-	if (!ptx_scan(&ptx, source)) {
+	if (!ptx_scan(&ptx, source) && !(attacher->lists && ptx_check(&ptx))) {
 		text = patch(attacher, record, &ptx, purpose);
 	} else {
 		vec_for_each(function, ptx.functions) {
@@ -190,7 +190,7 @@ static char *attach_ptx(struct attacher *attacher, struct patched_module *record
 			if (!function->is_kernel)
 				continue;
 			kernel = kernels_add(&attacher->kernels, function->name);
-			kernel->why_no_ptx = "its PTX is damaged";
+			kernel_set_why_no_ptx(kernel, failure());
 			note_unreachable(attacher, kernel, failure());
 		}
 	}
@@ -203,7 +203,7 @@ char *attach_into(struct attacher *attacher, struct patched_module *record,
 		  const struct module *module, bool is_unit)
 {
 	vec_for_each(name, module->kernels)
-		kernels_add(&attacher->kernels, *name)->why_no_ptx = module->why_no_ptx;
+		kernel_set_why_no_ptx(kernels_add(&attacher->kernels, *name), module->why_no_ptx);
 	return module->ptx ? attach_ptx(attacher, record, module->ptx,
 					is_unit ? FOR_LINKING : FOR_LOADING) :
 			     NULL;
@@ -227,7 +227,7 @@ void attach_rejected(struct attacher *attacher, size_t number, const char *why)
 	module_withdraw(&attacher->modules.at[number]);
 }
 
-struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
+struct kernel_probes attach_launch(struct attacher *attacher, const char *name, bool unpatched)
 {
 	struct kernel *kernel = kernels_add(&attacher->kernels, name);
 	struct kernel_probes probes = { .kernel = kernel->id };
@@ -240,7 +240,7 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name)
 			*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL
 											     << bit;
 	}
-	if (!kernel->has_ptx && !kernel->why_not)
+	if ((unpatched || !kernel->has_ptx) && !kernel->why_not)
 		note_unreachable(attacher, kernel, kernel->why_no_ptx);
 	kernel->launched = true;
 	kernel->launch_probed = has_probes(&probes);

@@ -47,8 +47,8 @@ void module_withdraw(struct patched_module *record);
 /* The driver would not have the patched module @number. */
 void attach_rejected(struct attacher *attacher, size_t number, const char *why);
 
-/* The target launches the kernel @name. */
-struct kernel_probes attach_launch(struct attacher *attacher, const char *name);
+/* The target launches the kernel @name, from a module that is known to be @unpatched or not. */
+struct kernel_probes attach_launch(struct attacher *attacher, const char *name, bool unpatched);
 /* What the agents are to send: an enum wants. */
 unsigned int attach_wants(const struct attacher *attacher);
 /* Is @prog in some kernel? If not, returns -1 after fail() with the reason. */

@@ -60,7 +60,7 @@ struct kernel *kernels_add(struct kernels *kernels, const char *name)
 		return kernel;
 	kernel = xcalloc(1, sizeof(*kernel));
 	kernel->id = id_of(name);
-	kernel->why_no_ptx = "it has no PTX for this GPU";
+	kernel_set_why_no_ptx(kernel, "it has no PTX for this GPU");
 	kernel->name = must(strdup(name));
 	kernel->signature = demangle(name, DMGL_PARAMS | DMGL_ANSI);
 	kernel->function = demangle(name, DMGL_ANSI);
@@ -79,6 +79,7 @@ static void free_kernel(void *item)
 	free(kernel->signature);
 	free(kernel->function);
 	free(kernel->why_not);
+	free(kernel->why_no_ptx);
 	free(kernel);
 }
 
@@ -92,6 +93,12 @@ void kernel_set_why_not(struct kernel *kernel, const char *why)
 {
 	free(kernel->why_not);
 	kernel->why_not = must(strdup(why));
+}
+
+void kernel_set_why_no_ptx(struct kernel *kernel, const char *why)
+{
+	free(kernel->why_no_ptx);
+	kernel->why_no_ptx = must(strdup(why));
 }
 
 static bool fits(const char *pattern, const char *name)

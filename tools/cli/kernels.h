@@ -15,7 +15,7 @@ struct kernel {
 	char *function; /* "ns::add<int>" */
 
 	bool has_ptx; /* that could be patched, in some module */
-	const char *why_no_ptx;
+	char *why_no_ptx;
 	size_t probed; /* in this many modules */
 	bool launched;
 	bool launch_probed;
@@ -36,6 +36,7 @@ const struct kernel *kernels_find(struct kernels *kernels, uint64_t id);
 void kernels_free(struct kernels *kernels);
 
 void kernel_set_why_not(struct kernel *kernel, const char *why);
+void kernel_set_why_no_ptx(struct kernel *kernel, const char *why);
 
 /* @targets has names or globs between commas; each may be mangled or not. */
 bool kernel_matches(const struct kernel *kernel, const char *targets);

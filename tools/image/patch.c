@@ -288,6 +288,15 @@ static char *assemble(const struct ptx *ptx, const struct survey *surveys, const
 	return NULL;
 }
 
+int ptx_check(const struct ptx *ptx)
+{
+	struct survey *surveys = survey_make(ptx);
+	int err = check_module(ptx, surveys);
+
+	survey_free(ptx, surveys);
+	return err;
+}
+
 char *ptx_patch(const struct ptx *ptx, const char *prelude, struct insert *inserts)
 {
 	struct survey *surveys = survey_make(ptx);

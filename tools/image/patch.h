@@ -31,6 +31,9 @@ static inline bool insert_is_empty(const struct insert *insert)
 	return !insert->entry && !insert->exit && !insert->access;
 }
 
+/* Could probes go in? Returns 0, or -1 after fail(). */
+int ptx_check(const struct ptx *ptx);
+
 /*
  * @inserts has an item for each of the functions; the caller fills in those of the kernels.
  * @prelude goes before the first declaration. Returns the new text, or NULL after fail().
