@@ -43,11 +43,6 @@ GPUMAP_FN uint64_t own_fetch_add(uint64_t *p, uint64_t v)
 	return v;
 }
 
-GPUMAP_FN void own_max_release(uint64_t *p, uint64_t v)
-{
-	asm volatile("red.release.gpu.global.max.u64 [%0], %1;" : : "l"(p), "l"(v) : "memory");
-}
-
 GPUMAP_FN void own_add(void *p, uint64_t v, bool wide)
 {
 	if (wide)
@@ -65,6 +60,14 @@ GPUMAP_FN void own_add(void *p, uint64_t v, bool wide)
 GPUMAP_FN uint32_t match32(uint32_t lanes, uint32_t v)
 {
 	asm volatile("match.any.sync.b32 %0, %0, %1;" : "+r"(v) : "r"(lanes));
+	return v;
+}
+
+GPUMAP_FN uint32_t ballot(uint32_t lanes, uint32_t v)
+{
+	asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, %1; }"
+		     : "+r"(v)
+		     : "r"(lanes));
 	return v;
 }
 
@@ -108,15 +111,6 @@ GPUMAP_FN bool own_swap_acquire(uint64_t *p, uint64_t expected, uint64_t v)
 GPUMAP_FN uint64_t own_fetch_add(uint64_t *p, uint64_t v)
 {
 	return __atomic_fetch_add(p, v, __ATOMIC_RELAXED);
-}
-
-GPUMAP_FN void own_max_release(uint64_t *p, uint64_t v)
-{
-	uint64_t old = gpumap_load(p);
-
-	while (old < v &&
-	       !__atomic_compare_exchange_n(p, &old, v, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-		;
 }
 
 #endif

@@ -14,6 +14,8 @@
 #include "atomic.h"
 
 #define RING_FULL UINT64_MAX
+#define RING_WAIT_POLLS 4096
+#define RING_WAIT_NS 2000
 
 struct ring {
 	struct gpumap_ring *shared;
@@ -21,21 +23,37 @@ struct ring {
 	uint32_t units; /* a power of two */
 };
 
+/*
+ * The GPU's reads of one word in host memory take a microsecond each, in turn, and thousands of warps
+ * find a ring full at once. So one of them looks, and the others wait for what it sees.
+ */
+GPUMAP_FN void ring_look(const struct ring *ring)
+{
+	struct gpumap_ring_state *state = ring->state;
+	uint64_t looks = gpumap_load(&state->looks);
+
+	if (!(looks & 1) && own_swap_acquire(&state->looks, looks, looks + 1)) {
+		own_store_release(&state->tail, load_acquire(&ring->shared->tail));
+		own_store_release(&state->looks, looks + 2);
+		return;
+	}
+	for (uint32_t polls = 0;
+	     polls < RING_WAIT_POLLS && load_acquire(&state->looks) <= (looks | 1); polls++)
+		gpumap_sleep(RING_WAIT_NS);
+}
+
 /* Claims room for up to @wanted records of @units each, and returns for how many. */
 GPUMAP_FN uint32_t ring_claim(const struct ring *ring, uint32_t wanted, uint32_t units)
 {
 	struct gpumap_ring_state *state = ring->state;
 	uint64_t all = (uint64_t)wanted * units, before = own_fetch_add(&state->claimed, all);
-	uint64_t seen = load_acquire(&state->tail), end = seen + ring->units;
+	uint64_t end = load_acquire(&state->tail) + ring->units;
 	uint32_t granted;
 
 	if (before + all <= end)
 		return wanted;
-	/* Only a ring that seems full is worth a trip to the host. */
-	end = load_acquire(&ring->shared->tail);
-	if (end > seen)
-		own_max_release(&state->tail, end);
-	end += ring->units;
+	ring_look(ring);
+	end = load_acquire(&state->tail) + ring->units;
 	if (before + all <= end)
 		return wanted;
 	granted = before < end ? (uint32_t)(end - before) / units : 0;

@@ -14,6 +14,7 @@
 		asm volatile("mov.b64 %0, %%gm_a" #n ";" : "=l"(arg)); \
 		arg;                                                   \
 	})
+#define VOTED_BITS 5
 #define POINTER(n) ((void *)ARG(n))
 
 #define SNIPPET(name, result)                                                  \
@@ -51,12 +52,29 @@ static __attribute__((noinline)) int64_t __gpumap_print(struct gpumap_caller *ca
 }
 
 /*
- * An add to a map that probes only add to. Lanes with the same address make one add between them.
- * The map is under 4 GiB, so the address's low half tells.
+ * The lanes whose @word is the caller's, if words differ only in their low @bits. A match takes time
+ * for each different word, so in a small map a vote on each bit is quicker.
  */
-GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_constant)
+GPUMAP_FN uint32_t lanes_alike(uint32_t word, uint32_t bits)
 {
-	uint32_t same = match32(gpumap_active(), (uintptr_t)to);
+	uint32_t lanes = gpumap_active(), same = lanes;
+
+	if (bits > VOTED_BITS)
+		return match32(lanes, word);
+#pragma unroll
+	for (uint32_t i = 0; i < VOTED_BITS; i++)
+		if (i < bits)
+			same &= ballot(lanes, word & 1U << i) ^ (word & 1U << i ? 0 : UINT32_MAX);
+	return same;
+}
+
+/*
+ * An add to a map of 2^@bits words, that probes only add to. Lanes with the same word make one add
+ * between them. The map is under 4 GiB, so the address's low half tells.
+ */
+GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_constant, uint32_t bits)
+{
+	uint32_t same = lanes_alike((uint32_t)(uintptr_t)to >> (wide ? 3 : 2), bits);
 
 	if (is_constant)
 		amount *= gpumap_popcount(same);
@@ -84,7 +102,7 @@ SNIPPET(hash_change, hash_change(HASH, HASH_KEY, POINTER(7), ARG(8)))
 SNIPPET(ring_reserve, ring_reserve(RING, ARG(6)))
 SNIPPET(ring_commit, (ring_commit(RING, ARG(8), POINTER(7), ARG(6)), 0))
 SNIPPET(ring_output, ring_output(RING, POINTER(7), ARG(6), ARG(3), ARG(4)))
-SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3)), 0))
+SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3), ARG(4)), 0))
 SNIPPET(print, __gpumap_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
 SNIPPET(read, probe_read(POINTER(0), ARG(1), POINTER(2)))
 SNIPPET(count, (gpumap_count(POINTER(0)), 0))

@@ -5,6 +5,9 @@
 
 #include "emitter.h"
 
+/* In shards: odd, and about as many as a large GPU has SMs. */
+#define WARP_SPACING 137
+
 typedef void (*on_map_fn)(struct emitter *e, const struct helper *helper, const struct site *site,
 			  unsigned int index);
 
@@ -15,7 +18,10 @@ void put_map_address(struct emitter *e, const char *reg, unsigned int index)
 	put_table_load(e, reg, offsetof(struct gpumap_table, maps[index].data));
 	if (map->shards == 1)
 		return;
-	put(e, "mov.u32 #w0, %%smid; and.b32 #w0, #w0, %u;", map->shards - 1);
+	/* Adds to one line are made in turn, so even the warps of one SM are spread out. */
+	put(e, "mov.u32 #w0, %%smid; mov.u32 #w1, %%warpid; mad.lo.u32 #w0, #w1, %d, #w0;",
+	    WARP_SPACING);
+	put(e, "and.b32 #w0, #w0, %u;", map->shards - 1);
 	put(e, "mad.wide.u32 %s, #w0, %" PRIu64 ", %s;", reg, GPUMAP_SHARD_STRIDE(array_size(map)),
 	    reg);
 }

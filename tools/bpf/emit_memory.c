@@ -152,6 +152,20 @@ static void emit_stack_atomic(struct emitter *e, const struct insn *insn,
 	emit_store(e, access, -1);
 }
 
+/* How many bits of its address tell apart the words that @access may be to, in any one shard. */
+static unsigned int word_bits(const struct map_def *map, const struct access *access)
+{
+	unsigned int bits = 0;
+
+	if (map->storage != STORAGE_ARRAY)
+		return 32;
+	if (map->max_entries == 1 && access->fact->known && !(access->fact->kinds & KIND_NUMBER))
+		return 0;
+	while ((uint64_t)access->size << bits < array_size(map))
+		bits++;
+	return bits;
+}
+
 /*
  * As in Linux, only an atomic that returns a value orders other accesses. The map is this context's
  * own, even in host memory, so the GPU is scope enough. Result as above.
@@ -167,6 +181,7 @@ static void emit_map_atomic(struct emitter *e, const struct insn *insn, const st
 	if (map && map->combined) {
 		put(e, "mov.b64 #a0, #t1; mov.b64 #a1, #r%u; mov.b64 #a2, %d; mov.b64 #a3, %d;",
 		    insn->src, bits == 64, fact_is_constant(&site->src));
+		put(e, "mov.b64 #a4, %u;", word_bits(map, access));
 		return put_snippet(e->out, "add");
 	}
 	put(e, "mov.b64 #t0, #r%u; cvt.u32.u64 #w0, #t0; cvt.u32.u64 #w1, #r0;", insn->src);

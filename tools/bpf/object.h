@@ -157,7 +157,7 @@ struct map_def {
 	unsigned int uses; /* enum use */
 	bool in_device; /* a context works on device memory, which is published by copy */
 	bool combined; /* a warp's adds to one word are made as one */
-	uint32_t shards; /* of an array; SMs add to different ones */
+	uint32_t shards; /* of an array; warps add to different ones */
 	uint32_t slots; /* of a hash, or a ring's units */
 
 	/* A section of globals is an array of one value. */

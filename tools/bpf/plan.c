@@ -6,8 +6,7 @@
 #define FEWEST_THREADS 1024
 #define MOST_THREADS (1 << 20)
 
-/* More than any GPU has SMs, while all of them are quick to publish and to sum. */
-#define MOST_SHARDS 256
+/* Of all of a map's shards, so that they are quick to publish and to sum. */
 #define SHARDED_BYTES (1 << 20)
 
 /* A launch takes as long as its longest search, so a hash this small is kept emptier. */
@@ -67,7 +66,7 @@ static void plan_array(struct map_def *map, const struct plan *plan)
 	place(map, plan, array_size(map));
 	if (!map->combined || map->access == GPUMAP_ACCESS_EXCLUSIVE)
 		return;
-	while (map->shards < MOST_SHARDS &&
+	while (map->shards < GPUMAP_MAX_SHARDS &&
 	       2 * map->shards * GPUMAP_SHARD_STRIDE(array_size(map)) <= SHARDED_BYTES)
 		map->shards *= 2;
 }

@@ -15,7 +15,7 @@
 #include "cli.h"
 
 #define EXIT_SKIPPED 4
-#define PROCESS_TURNS 7
+#define START_TURNS 9
 
 struct run {
 	char *folder;
@@ -175,16 +175,19 @@ static void add_start_sample(struct run *run, const char *variant)
 static int compare_processes(struct run *run, const char *program, const char *row)
 {
 	static const char *const variants[] = { "bare", "control", "gpumap" };
-	bool is_start = !strcmp(row, "start"), is_memory = !is_start && strcmp(row, "launch") != 0;
+	bool is_start = !strcmp(row, "start");
 
-	if (is_memory && find(run->samples, "row", "growth"))
+	if (!strcmp(row, "launch"))
+		return run_program(run, "launches",
+				   (const char *[]){ program, row, "gpumap", NULL });
+	if (!is_start && find(run->samples, "row", "growth"))
 		return 0;
-	for (int i = 0; i < 3 * (is_memory ? 1 : PROCESS_TURNS); i++) {
+	for (int i = 0; i < 3 * (is_start ? START_TURNS : 1); i++) {
 		const char *variant = variants[(i + i / 3) % 3];
 
 		if (run_program(
 			    run, strcmp(variant, "gpumap") ? NULL : "launches",
-			    (const char *[]){ program, is_memory ? "memory" : row, variant, NULL }))
+			    (const char *[]){ program, is_start ? row : "memory", variant, NULL }))
 			return -1;
 		if (is_start)
 			add_start_sample(run, variant);

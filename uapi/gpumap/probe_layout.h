@@ -107,8 +107,10 @@ struct gpumap_ring {
 struct gpumap_ring_state {
 	uint64_t claimed;
 	uint64_t head;
-	uint64_t tail; /* as last seen */
 	uint64_t dropped; /* records */
+	uint64_t unused[13];
+	uint64_t tail; /* as last seen */
+	uint64_t looks; /* at the host's tail, times two; odd while one is under way */
 };
 
 #endif

@@ -23,4 +23,4 @@ $(BENCH_TO)/%.py: $(BENCH_FROM)/%.py
 	@install -D -m 644 $< $@
 
 $(BENCH_TO)/%: $(BENCH_FROM)/%.cu $(BENCH_HEADERS)
-	$(call step,NVCC) $(NVCC) $(NVCC_FLAGS) $(INCLUDES) $< -o $@
+	$(call step,NVCC) $(NVCC) $(NVCC_FLAGS) $(INCLUDES) $< -ldl -o $@

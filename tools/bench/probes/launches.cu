@@ -2,9 +2,10 @@
 /*
  * Usage: launches start|launch|memory VARIANT, by itself or under `gpumap run launches.bpf.o`.
  *
- * The rows that compare whole processes. `start` launches once; `launch` times a kernel that no
+ * The rows on what the host pays. `start` launches once; `launch` times a kernel that no
  * probe matches; `memory` says what this process and its parent hold, early and late.
  */
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -13,8 +14,8 @@
 #include "../library.cuh"
 #include "records.h"
 
-#define BATCHES 51
-#define BATCH 1000
+#define BATCHES (3 * 201)
+#define BATCH 500
 #define MILLION 1000000
 
 static __device__ unsigned long long launched;
@@ -36,16 +37,38 @@ static void launch(void (*kernel)(void), int count)
 	CUDA(cudaGetLastError());
 }
 
-/* The host's time, in batches that fit the queue. */
-static double launch_us(void)
-{
-	std::vector<double> times;
+typedef int (*launch_fn)(cudaFunction_t kernel, unsigned int gx, unsigned int gy, unsigned int gz,
+			 unsigned int bx, unsigned int by, unsigned int bz, unsigned int shared,
+			 void *stream, void **params, void **extra);
 
+/*
+ * Two processes differ by more than the hook costs. So this one calls the driver by turns through
+ * the hook and, by way of the loader's own dlsym, past it. A batch fits the driver's queue.
+ */
+static void time_launches(void)
+{
+	auto own_dlsym = (decltype(&dlsym))dlsym(dlopen("libdl.so.2", RTLD_LAZY), "dlsym");
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+	void *direct = own_dlsym(driver, "cuLaunchKernel"),
+	     *hooked = dlsym(driver, "cuLaunchKernel");
+	const char *const variants[] = { "bare", "control", "gpumap" };
+	cudaFunction_t kernel;
+
+	if (hooked == direct)
+		errx(1, "the launch is not hooked");
+	CUDA(cudaGetFuncBySymbol(&kernel, (void *)unmatched));
 	for (int i = 0; i < BATCHES; i++) {
+		int variant = (i + i / 3) % 3;
+		auto call = (launch_fn)(variant == 2 ? hooked : direct);
+		double time;
+
 		CUDA(cudaDeviceSynchronize());
-		times.push_back(time_of([] { launch(unmatched, BATCH); }));
+		time = time_of([&] {
+			for (int n = 0; n < BATCH; n++)
+				call(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+		});
+		put_sample("launch", 0, variants[variant], 1e6 * time / BATCH, false);
 	}
-	return 1e6 * median(times) / BATCH;
 }
 
 static double resident_mib(pid_t pid)
@@ -73,7 +96,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: launches start|launch|memory VARIANT");
 	launch(probed, 1);
 	if (!strcmp(argv[1], "launch")) {
-		put_sample("launch", 0, argv[2], launch_us(), false);
+		time_launches();
 		others = BATCHES * BATCH;
 	} else if (!strcmp(argv[1], "memory")) {
 		launch(probed, 10 * BATCH);

@@ -8,7 +8,7 @@
 #include "rows.h"
 
 #define BLOCK 256
-#define SHARDS 256
+#define SHARDS 1024
 #define SHARD_WORDS 80
 #define HASH_SLOTS 2048
 #define DEVICE_WORDS (SHARDS * SHARD_WORDS)
@@ -59,14 +59,22 @@ static __device__ bool leads(uint32_t lanes)
 	return threadIdx.x % 32 == __ffs(lanes) - 1U;
 }
 
-/* One add for all of @lanes, in a shard that is the SM's own. */
+/* One add for all of @lanes, in a shard that few other warps are using. */
 static __device__ void count_lanes(sink to, uint32_t key, uint32_t lanes)
 {
-	uint32_t sm;
-
-	asm("mov.u32 %0, %%smid;" : "=r"(sm));
 	if (leads(lanes))
-		atomicAdd(&to.device[sm % SHARDS * SHARD_WORDS + key], __popc(lanes));
+		atomicAdd(&to.device[thread_number() / 32 % SHARDS * SHARD_WORDS + key],
+			  __popc(lanes));
+}
+
+/* Four votes are quicker than a match among ten keys. */
+static __device__ void count_digit(sink to, uint32_t key)
+{
+	uint32_t lanes = ~0U;
+
+	for (uint32_t bit = 1; bit < KEYS; bit *= 2)
+		lanes &= __ballot_sync(~0U, key & bit) ^ (key & bit ? 0 : ~0U);
+	count_lanes(to, key, lanes);
 }
 
 static __device__ void count_key(sink to, uint32_t key)
@@ -99,7 +107,7 @@ static __device__ void store_event(sink to)
 KERNEL(bare, , )
 KERNEL(control, , )
 KERNEL(limit_count, count_lanes(to, 0, ~0U), )
-KERNEL(limit_keys, count_key(to, threadIdx.x % KEYS), )
+KERNEL(limit_keys, count_digit(to, threadIdx.x % KEYS), )
 KERNEL(limit_hist, word start = now(), count_key(to, 64 - __clzll(now() - start)))
 KERNEL(limit_hash, count_hashed(to, blockIdx.x % HASH_KEYS), )
 KERNEL(limit_own, to.host[thread_number()] = thread_number() + launch, )
