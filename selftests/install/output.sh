@@ -112,10 +112,59 @@ duration_kills_a_program_that_will_not_end() {
 	after_a_context 'trap "" TERM; exec sleep 60' --duration 1000ms && [ $SECONDS -ge 5 ] && [ $SECONDS -lt 40 ]
 }
 
+# probed PATTERN OPTION...: a digit for each launch that matches, which is 1 if its table was filled.
+probed() {
+	rm -f "$tmp/launches"
+	STANDIN_TRACE=$tmp/launches gpumap run "${@:2}" -- "$build/lib/gpumap/doctor/workload" >&2
+	awk "/^($1) /"' { printf "%d", $4 !~ /=(0|none)$/ }' "$tmp/launches"
+}
+
+skip_and_count_choose_launches() {
+	[ "$(probed 'even|uneven' blockhist --skip 0)" = 1111111111 ] &&
+		[ "$(probed 'even|uneven' blockhist --skip 3 --count 2)" = 0001100000 ] &&
+		[ "$(probed 'even|uneven' blockhist --count 1)" = 1000000000 ] &&
+		[ "$(probed even blockhist -k even --skip 3)" = 00011 ] &&
+		[ "$(probed __gpumap_after_launch kerneltop --skip 2 --count 3)" = 111 ] &&
+		says 0 'left out every launch' probed even blockhist --skip 99
+}
+
+skip_and_count_are_exact_on_a_gpu() {
+	need "$build/examples/mandelbrot" &&
+		gpumap run --json smload -k iterate --skip 3 --count 4 -- "$build/examples/mandelbrot" | jq -se '
+			(map(select(.name == "sms").entries[].value.blocks) | add) == 4 * 1024 and
+			map(select(.name == "kernels").entries[].value.launches) == [4]'
+}
+
+a_slow_load_shows_progress() {
+	need script && cc -shared -fPIC -o "$tmp/slow.so" -x c - <<-'END' || return
+		#define _GNU_SOURCE
+		#include <errno.h>
+		#include <string.h>
+		#include <unistd.h>
+		/* Stands for a slow compiler: the stand-in driver searches each module's text first. */
+		char *strstr(const char *text, const char *word)
+		{
+			static int slept;
+			size_t length = strlen(word);
+
+			if (!strcmp(word, ".version") && !strcmp(program_invocation_short_name, "workload") && !slept++)
+				sleep(2);
+			for (; strncmp(text, word, length); text++)
+				if (!*text)
+					return NULL;
+			return (char *)text;
+		}
+	END
+	says 1 'compiling a patched module: 1 s' script -qec \
+		"gpumap run blockhist -- env LD_PRELOAD='$tmp/slow.so' '$build/lib/gpumap/doctor/workload'" /dev/null
+}
+
 tests output -- tables_and_histograms_are_sorted_aligned_and_in_units top_cuts_a_table_and_says_so \
 	a_full_hash_is_reported json_has_plain_numbers_and_scratch_maps \
 	a_trace_puts_overlapping_events_in_slots a_trace_becomes_a_picture_whatever_its_names \
 	each_ready_made_probe_compiles_to_what_is_installed mistakes_are_named \
 	progress_shows_on_a_terminal_only
 tests output with_standin -- interval_prints_maps_while_the_program_runs \
-	duration_ends_the_program_and_keeps_its_own_status duration_kills_a_program_that_will_not_end
+	duration_ends_the_program_and_keeps_its_own_status duration_kills_a_program_that_will_not_end \
+	skip_and_count_choose_launches a_slow_load_shows_progress
+tests output with_gpu -- skip_and_count_are_exact_on_a_gpu
