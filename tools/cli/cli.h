@@ -27,6 +27,7 @@ struct options {
 	const char *consumer;
 	const char *trace;
 	uint32_t top;
+	uint32_t skip, count;
 	uint64_t interval_ns, duration_ns;
 	enum gpumap_backing backing;
 	struct plan plan;

@@ -131,6 +131,9 @@ static int run(struct session *session)
 		return status;
 	if (session->options->operands.count && !session->attacher.modules_seen)
 		explain_silence(session);
+	else if (session->options->skip && !session->past_skip)
+		session_problem(session, "nothing was probed: --skip %u left out every launch",
+				session->options->skip);
 	return report(session, status);
 }
 

@@ -70,6 +70,12 @@ int parse_count(const char *text, void *field)
 	return *text ? fail("expected a number, such as 4096 or 64M") : 0;
 }
 
+static int parse_count_or_zero(const char *text, void *field)
+{
+	*(uint32_t *)field = 0;
+	return strcmp(text, "0") != 0 ? parse_count(text, field) : 0;
+}
+
 static int parse_shape(const char *text, void *field)
 {
 	uint32_t *shape = field;
@@ -150,6 +156,8 @@ static const struct option_def defs[] = {
 	{ "arch", 0, "sm_NN", parse_arch, FIELD(sm), "the GPU to choose and write PTX for" },
 	{ "kernel", 'k', "NAMES", parse_text, FIELD(kernel),
 	  "take these kernels, by name or glob, and no others" },
+	{ "skip", 0, "N", parse_count_or_zero, FIELD(skip), "leave the first N launches unprobed" },
+	{ "count", 0, "N", parse_count, FIELD(count), "then probe only N launches" },
 	{ "json", 0, NULL, parse_flag, FIELD(json),
 	  "print one JSON object a line, and nothing else" },
 	{ "output", 'o', "FILE", parse_text, FIELD(output),

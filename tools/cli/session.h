@@ -48,6 +48,7 @@ struct session {
 	unsigned int contexts_made;
 	struct totals totals;
 	vec(char *) problems;
+	bool past_skip; /* some process has made more launches than --skip */
 	bool failed; /* some context ran without its probes */
 };
 
