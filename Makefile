@@ -77,11 +77,13 @@ demo: setup
 	@$(MAKE) -s -j$(JOBS) all
 	@tools/demo $(O)
 
-test test-full: setup
+test test-full:
+	@tools/setup $(if $(filter test-full,$@),--full)
 	@$(MAKE) -j$(JOBS) selftests
 	@selftests/run $(if $(filter test-full,$@),--full) $(O)
 
-lint: setup
+lint:
+	@tools/setup --lint
 	@tools/lint $(ALL_CFLAGS)
 
 bench: all
