@@ -48,7 +48,7 @@ the_layout_is_that_of_the_architecture_page() (
 
 # In a folder that has the examples, as the reader's has.
 follow() (
-	cd "$(mktemp -d -p "$tmp")" && cp -r "$build"/examples/* "$top"/tools/examples/*.py . &&
+	cd "$(mktemp -d -p "$tmp")" && cp -r "$build"/examples/* . && cp "$top"/tools/examples/*.py . &&
 		ln -s "$top/tools" "$top/kmod" . && bash -xc "$1"
 )
 

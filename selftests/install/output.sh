@@ -68,6 +68,23 @@ each_ready_made_probe_compiles_to_what_is_installed() {
 	done
 }
 
+# If ptxas has kept the clock's reading at entry, the code changes when that is made a constant.
+a_blocks_start_time_survives_ptxas() {
+	local probe sm ptxas
+
+	ptxas=$(PATH=$PATH:/usr/local/cuda/bin command -v ptxas) || need ptxas || return
+	need "$build/examples/mandelbrot" || return
+	for probe in blockhist smload; do
+		for sm in sm_87 sm_90; do
+			gpumap ptx --arch $sm -k mirror $probe "$build/examples/mandelbrot" >"$tmp/real.ptx" &&
+				sed '/gpumap: program 0/,/gpumap: program 1/s/%globaltimer/0/' "$tmp/real.ptx" >"$tmp/none.ptx" &&
+				"$ptxas" -arch $sm "$tmp/real.ptx" -o "$tmp/real" && "$ptxas" -arch $sm "$tmp/none.ptx" -o "$tmp/none" &&
+				! cmp <(readelf -x .text._Z6mirrorPiPKi "$tmp/real" 2>/dev/null) \
+					<(readelf -x .text._Z6mirrorPiPKi "$tmp/none" 2>/dev/null) || return
+		done
+	done
+}
+
 mistakes_are_named() {
 	echo 'int broken(' >"$tmp/broken.bpf.c"
 	says 125 'see `gpumap probes`' gpumap run kerneltpo -- true &&
@@ -163,7 +180,7 @@ tests output -- tables_and_histograms_are_sorted_aligned_and_in_units top_cuts_a
 	a_full_hash_is_reported json_has_plain_numbers_and_scratch_maps \
 	a_trace_puts_overlapping_events_in_slots a_trace_becomes_a_picture_whatever_its_names \
 	each_ready_made_probe_compiles_to_what_is_installed mistakes_are_named \
-	progress_shows_on_a_terminal_only
+	a_blocks_start_time_survives_ptxas progress_shows_on_a_terminal_only
 tests output with_standin -- interval_prints_maps_while_the_program_runs \
 	duration_ends_the_program_and_keeps_its_own_status duration_kills_a_program_that_will_not_end \
 	skip_and_count_choose_launches a_slow_load_shows_progress
