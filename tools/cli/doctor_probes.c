@@ -210,26 +210,31 @@ PROBE_CHECK(launchlat)
 		     "next to nothing and %s", TIME(LONG_NS));
 }
 
-static double blocks_of(json_object *records, const char *kernel, uint64_t ns)
+/* In the slots from that of @least to that of @most. */
+static double blocks_of(json_object *records, const char *kernel, uint64_t least, uint64_t most)
 {
 	json_object *slots = get(value_of(records, "block_time", kernel), "slots");
-	size_t slot = 64 - __builtin_clzll(ns);
+	double blocks = 0;
 
-	return slot < length(slots) ?
-		       json_object_get_double(json_object_array_get_idx(slots, slot)) :
-		       0;
+	for (size_t slot = 0; slot < length(slots) && slot < 64; slot++)
+		if (least >> slot == 0 && (!slot || most >> (slot - 1)))
+			blocks += json_object_get_double(json_object_array_get_idx(slots, slot));
+	return blocks;
 }
 
 PROBE_CHECK(blockhist)
 {
-	double longer = blocks_of(records, "uneven", LONG_NS);
-	double shorter =
-		blocks_of(records, "uneven", SHORT_NS) + blocks_of(records, "even", SHORT_NS);
+	double longer = blocks_of(records, "uneven", LONG_NS, LONG_NS);
+	double shorter = blocks_of(records, "uneven", SHORT_NS, SHORT_NS) +
+			 blocks_of(records, "even", SHORT_NS, SHORT_NS);
+	double brief = blocks_of(records, "dense", 0, SHORT_NS / 2) +
+		       blocks_of(records, "strided", 0, SHORT_NS / 2);
 	int wanted = ROUNDS * (2 * doctor->sms - 1);
 
-	fail("%.0f blocks in the slot of %s, and %.0f in that of %s", longer, TIME(LONG_NS),
-	     shorter, TIME(SHORT_NS));
-	return judge(longer == ROUNDS && shorter == wanted, "%d and %d", ROUNDS, wanted);
+	fail("%.0f blocks in the slot of %s, %.0f in that of %s, and %.0f below", longer,
+	     TIME(LONG_NS), shorter, TIME(SHORT_NS), brief);
+	return judge(longer == ROUNDS && shorter == wanted && brief == 2 * COPY_BLOCKS,
+		     "%d, %d and %d", ROUNDS, wanted, 2 * COPY_BLOCKS);
 }
 
 static int all_blocks(const struct doctor *doctor)

@@ -2,7 +2,7 @@
 /*
  * The load of each SM, and each kernel's tail.
  *
- * The tail lasts from when the first SM runs out of blocks until the last one does. Blocks note when
+ * The tail lasts from when the first SM runs out of blocks until the last one does. Warps note when
  * their SM was last busy, and a launch probe reads the notes once the kernel has ended.
  */
 #include <gpumap/probe.h>
@@ -51,16 +51,25 @@ int block_starts(struct gpu_ctx *ctx)
 SEC("kretprobe.block/*")
 int block_ends(struct gpu_ctx *ctx)
 {
-	__u64 now = bpf_get_globaltimer();
-	__u32 sm = bpf_get_sm_id(), zero = 0;
+	__u64 time = bpf_get_globaltimer() - ctx->keep[0];
+	__u32 sm = bpf_get_sm_id();
 	struct load *load = bpf_map_lookup_elem(&sms, &sm);
-	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero);
 
-	if (!load || !last_busy)
+	if (!load)
 		return 0;
 	__sync_fetch_and_add(&load->blocks, 1);
-	__sync_fetch_and_add(&load->block_time, now - ctx->keep[0]);
-	last_busy[sm % MAX_SMS] = now;
+	__sync_fetch_and_add(&load->block_time, time);
+	return 0;
+}
+
+SEC("kretprobe.warp/*")
+int warp_ends(struct gpu_ctx *ctx)
+{
+	__u32 zero = 0;
+	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero);
+
+	if (last_busy)
+		last_busy[bpf_get_sm_id() % MAX_SMS] = bpf_get_globaltimer();
 	return 0;
 }
 
