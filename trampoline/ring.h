@@ -84,20 +84,11 @@ GPUMAP_FN void ring_commit(const struct ring *ring, uint64_t place, const void *
 {
 	uint64_t *to = (uint64_t *)((char *)ring->shared + GPUMAP_RING_DATA(ring->units) +
 				    place * GPUMAP_RING_UNIT);
-	bool has_zero = false;
 
-	for (uint32_t word = 0; data && 8 * word < size; word += 2) {
-		uint64_t first = word_of(data, size, word) ^ GPUMAP_RING_SALT;
-		uint64_t second = word_of(data, size, word + 1) ^ GPUMAP_RING_SALT;
-
-		gpumap_store2(to + word, first, second);
-		has_zero |= !first || !second;
-	}
-	if (has_zero)
-		store_release32(&ring->shared->marks[place], size | GPUMAP_RING_FENCED);
-	else
-		gpumap_store32(&ring->shared->marks[place],
-			       size | (data ? GPUMAP_RING_SUBMITTED : GPUMAP_RING_DISCARDED));
+	for (uint32_t word = 0; data && 8 * word < size; word += 2)
+		gpumap_store2(to + word, word_of(data, size, word), word_of(data, size, word + 1));
+	store_release32(&ring->shared->marks[place],
+			size | (data ? GPUMAP_RING_SUBMITTED : GPUMAP_RING_DISCARDED));
 }
 
 /* Returns 0, -E2BIG for more than @largest bytes, or @full. Both count as drops. */

@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Each event is delivered whole and once, or counted as dropped, and the probe is told which. */
-#include <gpumap/probe_layout.h>
-
 #include "kselftest_harness.h"
 
 #include "command.h"
 
 EXECUTORS(events)
 
-#define SEND(rest, ...) \
-	shell("%s --set salt=%llu events.bpf.o " rest, EXEC, GPUMAP_RING_SALT, __VA_ARGS__)
+#define SEND(rest, ...) shell("%s events.bpf.o " rest, EXEC, __VA_ARGS__)
 
 static const char *const rings[] = { "output", "reserved", "threads", "perf" };
 
@@ -34,9 +31,7 @@ static int64_t sender(json_object *event)
 	for (int i = 0; i < 5; i++)
 		if (number_at(event, "/value/words/%d", i) != (word = word * 31 + 1))
 			return -1;
-	return number_at(event, "/value/salt") == (thread % 3 ? 0 : (int64_t)GPUMAP_RING_SALT) ?
-		       thread :
-		       -1;
+	return thread;
 }
 
 /* Returns how many were dropped. */

@@ -25,6 +25,19 @@ void put(struct emitter *e, const char *fmt, ...)
 	fputc('\n', e->out);
 }
 
+/*
+ * The JIT of CUDA 13.0 can fold x - 0x7fffffff into x + 0x7fffffff, in a division too. So it is never
+ * shown that constant, but one that a grid's width, which is below 2^31, might have changed.
+ */
+void put_constant(struct emitter *e, const char *reg, uint64_t value)
+{
+	put(e, "mov.b64 %s, %#" PRIx64 ";", reg, value);
+	if ((uint32_t)value != INT32_MAX && value >> 32 != INT32_MAX)
+		return;
+	put(e, "mov.u32 #w2, %%nctaid.x; shr.u32 #w2, #w2, 31; mov.b64 #t4, {#w2, #w2};");
+	put(e, "xor.b64 %s, %s, #t4;", reg, reg);
+}
+
 void put_bounds(struct emitter *e, int to, int from)
 {
 	if (from < 0)
@@ -62,8 +75,10 @@ static void emit_immediate(struct emitter *e, const struct insn *insn)
 	const struct map_def *map;
 
 	if (insn->ref != REF_VALUE) {
-		put(e, "mov.b64 #r%u, %#llx;", insn->dst,
-		    insn->ref == REF_HANDLE ? MAP_HANDLE(insn->target) : (uint64_t)insn->imm);
+		put_constant(e, "#t0",
+			     insn->ref == REF_HANDLE ? MAP_HANDLE(insn->target) :
+						       (uint64_t)insn->imm);
+		put(e, "mov.b64 #r%u, #t0;", insn->dst);
 		return put_bounds(e, insn->dst, -1);
 	}
 	map = &e->obj->maps.at[insn->target];

@@ -31,7 +31,7 @@ static struct operands fetch_operands(struct emitter *e, const struct insn *insn
 	if (insn_has_src(insn))
 		put(e, "mov.b64 #t2, #r%u;", insn->src);
 	else
-		put(e, "mov.b64 #t2, %#" PRIx64 ";", insn->imm);
+		put_constant(e, "#t2", insn->imm);
 	if (insn_is_wide(insn))
 		return (struct operands){ 64, "#t0", "#t2", "#t3" };
 	put(e, "cvt.u32.u64 #w0, #t0; cvt.u32.u64 #w1, #t2;");
@@ -120,7 +120,13 @@ static void emit_byte_order(struct emitter *e, const struct insn *insn)
 
 void emit_alu(struct emitter *e, const struct insn *insn, const struct site *site)
 {
-	if (BPF_OP(insn->code) == BPF_END) {
+	struct fact result = alu_fact(insn, site);
+
+	/* Proofs rest on these, so they are not left to the JIT to work out again. */
+	if (fact_is_constant(&result)) {
+		put_constant(e, "#t0", result.bits);
+		put(e, "mov.b64 #r%u, #t0;", insn->dst);
+	} else if (BPF_OP(insn->code) == BPF_END) {
 		emit_byte_order(e, insn);
 	} else if (known_divisor(insn, site) > 1) {
 		emit_divide_by(e, insn, known_divisor(insn, site));

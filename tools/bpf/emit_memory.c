@@ -104,7 +104,7 @@ void emit_load(struct emitter *e, const struct access *access)
 		if (map->initial)
 			memcpy(&constant, (char *)map->initial + (access->fact->bits + access->off),
 			       access->size);
-		return put(e, "mov.b64 #t0, %#" PRIx64 ";", constant);
+		return put_constant(e, "#t0", constant);
 	}
 	if (!in_registers(e, access, &frame, &offset))
 		return emit_transfer(e, access, false);
@@ -230,7 +230,7 @@ void emit_memory(struct emitter *e, const struct insn *insn, const struct site *
 	if (insn_is_atomic(insn)) {
 		emit_atomic(e, insn, site, &access);
 	} else if (BPF_CLASS(insn->code) == BPF_ST) {
-		put(e, "mov.b64 #t0, %#" PRIx64 ";", insn->imm);
+		put_constant(e, "#t0", insn->imm);
 		emit_store(e, &access, -1);
 	} else if (BPF_CLASS(insn->code) == BPF_STX) {
 		put(e, "mov.b64 #t0, #r%u;", insn->src);

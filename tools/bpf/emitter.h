@@ -31,6 +31,7 @@ struct emitter {
 
 /* emit.c. Writes a line. In @fmt, "#r1" stands for "%gm_r1", to keep the formats legible. */
 void put(struct emitter *e, const char *fmt, ...) __printf(2, 3);
+void put_constant(struct emitter *e, const char *reg, uint64_t value);
 /* Gives register @to the bounds of @from, or none if that is -1. */
 void put_bounds(struct emitter *e, int to, int from);
 /* Stops the probe if %gm_p is set, and counts that against the current instruction. */

@@ -89,7 +89,7 @@ static struct fact moved(const struct insn *insn, struct fact pointer, const str
 	return pointer;
 }
 
-static struct fact alu_fact(const struct insn *insn, const struct site *site)
+struct fact alu_fact(const struct insn *insn, const struct site *site)
 {
 	struct fact src = insn_has_src(insn) ? site->src : constant(insn->imm);
 	bool is_move = BPF_OP(insn->code) == BPF_MOV;

@@ -272,6 +272,8 @@ void program_drop_fetches(struct program *prog);
 
 /* flow.c */
 int program_flow(struct program *prog);
+/* What an arithmetic instruction gives. */
+struct fact alu_fact(const struct insn *insn, const struct site *site);
 
 /* check.c. Takes an object whose programs are linked. */
 int object_check(struct object *obj);

@@ -4,62 +4,59 @@
 
 #include "ring.h"
 
-/* Room is given back in steps of this many records, so that producers need not wait for a lull. */
-#define BATCH 1024
-#define PREFETCH_UNITS 128
+/* Room is given back in steps of about this much, so that producers need not wait for a lull. */
+#define BATCH_UNITS 4096
+#define PREFETCH_UNITS 512
 #define SHORTEST_NAP_US 16
 #define LONGEST_NAP_US 2048
 
-/* Moves a record's words out of the ring, unless some are still on their way. */
-static bool take_words(uint64_t *to, uint64_t *from, uint32_t size, bool all_there)
+/*
+ * Takes the records from @place on that have the same mark, and returns how many. Their places do not
+ * depend on what is read, so the reads overlap.
+ */
+static uint32_t drain_run(const struct ring_reader *ring, struct gpumap_ring *shared,
+			  uint32_t place, uint32_t mark)
 {
-	uint32_t count = (size + GPUMAP_RING_UNIT - 1) / GPUMAP_RING_UNIT * 2;
+	const char(*data)[GPUMAP_RING_UNIT] =
+		(const void *)((char *)shared + GPUMAP_RING_DATA(ring->units));
+	uint32_t size = mark % GPUMAP_RING_SUBMITTED, units = GPUMAP_RING_UNITS(size), count = 0;
+	uint32_t end = ring->units - place < BATCH_UNITS ? ring->units : place + BATCH_UNITS;
 
-	for (uint32_t i = 0; i < count; i++) {
-		uint64_t word = __atomic_load_n(&from[i], __ATOMIC_RELAXED);
-
-		if (!word && !all_there)
-			return false;
-		to[i] = word ^ GPUMAP_RING_SALT;
-	}
-	for (uint32_t i = 0; i < count; i++)
-		__atomic_store_n(&from[i], 0, __ATOMIC_RELAXED);
-	return true;
+	do {
+		/* The hardware's prefetcher stops at each page's end. */
+		__builtin_prefetch(data[place + PREFETCH_UNITS]);
+		__builtin_prefetch(&shared->marks[place] + PREFETCH_UNITS);
+		if (mark & GPUMAP_RING_SUBMITTED)
+			ring->fn(ring->arg, data[place], size);
+		__atomic_store_n(&shared->marks[place], 0, __ATOMIC_RELAXED);
+		place += units;
+		count++;
+	} while (place < end && __atomic_load_n(&shared->marks[place], __ATOMIC_ACQUIRE) == mark);
+	return count;
 }
 
-static uint32_t drain_batch(struct ring_reader *ring)
+static bool drain_batch(struct ring_reader *ring)
 {
 	struct gpumap_ring *shared = gpumap_buf_ptr(ring->buf);
-	uint64_t(*data)[2] = (void *)((char *)shared + GPUMAP_RING_DATA(ring->units));
-	_Alignas(GPUMAP_RING_UNIT) uint64_t record[GPUMAP_RING_MAX_RECORD / 8];
-	uint64_t tail = ring->tail;
-	uint32_t count, delivered = 0;
+	uint64_t tail = ring->tail, delivered = ring->delivered;
 
-	for (count = 0; count < BATCH; count++) {
-		uint64_t place = tail & (ring->units - 1);
+	while (tail - ring->tail < BATCH_UNITS) {
+		uint32_t place = tail & (ring->units - 1), count;
 		uint32_t mark = __atomic_load_n(&shared->marks[place], __ATOMIC_ACQUIRE);
 		uint32_t size = mark % GPUMAP_RING_SUBMITTED;
 
 		if (!mark || size > GPUMAP_RING_MAX_RECORD)
 			break;
-		if (!(mark & GPUMAP_RING_DISCARDED)) {
-			/* The hardware's prefetcher stops at each page's end. */
-			__builtin_prefetch(data[place + PREFETCH_UNITS], 1);
-			__builtin_prefetch(&shared->marks[place] + PREFETCH_UNITS, 1);
-			if (!take_words(record, data[place], size, mark & GPUMAP_RING_FENCED))
-				break;
-			ring->fn(ring->arg, record, size);
-			delivered++;
-		}
-		__atomic_store_n(&shared->marks[place], 0, __ATOMIC_RELAXED);
-		tail += GPUMAP_RING_UNITS(size);
+		count = drain_run(ring, shared, place, mark);
+		tail += (uint64_t)count * GPUMAP_RING_UNITS(size);
+		delivered += mark & GPUMAP_RING_SUBMITTED ? count : 0;
 	}
-	if (count) {
-		ring->tail = tail;
-		__atomic_store_n(&shared->tail, tail, __ATOMIC_RELEASE);
-		__atomic_store_n(&ring->delivered, ring->delivered + delivered, __ATOMIC_RELEASE);
-	}
-	return count;
+	if (tail == ring->tail)
+		return false;
+	ring->tail = tail;
+	__atomic_store_n(&shared->tail, tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->delivered, delivered, __ATOMIC_RELEASE);
+	return true;
 }
 
 static void *consume(void *arg)

@@ -79,21 +79,15 @@ struct gpumap_hash_slot {
 
 /*
  * A ring of events has a power of two of units, and a mark for each. A record's data starts at a
- * unit, and runs on into spare room rather than wrap. Positions count units and never wrap.
- *
- * A fence would cost several times as much as the record, so each word says for itself that it has
- * come: it is stored XORed with GPUMAP_RING_SALT, over a zero. Only if that leaves some word zero is
- * the mark released after them, as GPUMAP_RING_FENCED. The consumer clears the words and the mark,
- * and then releases the tail.
+ * unit, and runs on into spare room rather than wrap. Its producer then releases that unit's mark.
+ * The consumer clears the mark, and releases the tail. Positions count units and never wrap.
  */
-#define GPUMAP_RING_SALT 0xb5ad4eceda1ce2a9ULL
 #define GPUMAP_RING_UNIT 16
 #define GPUMAP_RING_MAX_RECORD 32768
 #define GPUMAP_RING_UNITS(size) ((size) ? ((size) + GPUMAP_RING_UNIT - 1) / GPUMAP_RING_UNIT : 1)
 #define GPUMAP_RING_DATA(units) (sizeof(struct gpumap_ring) + (uint64_t)(units) * sizeof(uint32_t))
 /* A mark is the record's size and one of these. */
-#define GPUMAP_RING_SUBMITTED (1U << 29)
-#define GPUMAP_RING_FENCED (1U << 30)
+#define GPUMAP_RING_SUBMITTED (1U << 30)
 #define GPUMAP_RING_DISCARDED (1U << 31)
 
 /* In pinned memory. */

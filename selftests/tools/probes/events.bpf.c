@@ -5,7 +5,6 @@
 struct event {
 	__u64 thread;
 	__u32 words[5]; /* each is the one before times 31, plus 1 */
-	__u64 salt; /* in every third; otherwise zero */
 };
 
 struct {
@@ -20,16 +19,12 @@ MAP(perf, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 0, int, int);
 ARRAY(failed, 4, __u64);
 ARRAY(failed_to_discard, 1, __u64);
 
-/* The one word that cannot be told from an empty ring. */
-const volatile __u64 salt;
-
 static __always_inline void fill(struct event *event)
 {
 	__u32 word = event->thread = gpu_thread_number();
 
 	for (int i = 0; i < 5; i++)
 		event->words[i] = word = word * 31 + 1;
-	event->salt = event->thread % 3 ? 0 : salt;
 }
 
 SEC("kprobe/step")

@@ -15,7 +15,7 @@
 #define LARGE (1U << 24)
 #define TURNS 21
 #define MAILED_THREADS 32 /* the baseline's mailbox would take most of an hour over SMALL */
-#define FLOOD_LAUNCHES 1000
+#define FLOOD_SECONDS 1.5
 
 typedef void (*kernel_fn)(PARAMETERS);
 
@@ -201,8 +201,11 @@ static void time_slot(void)
 /* Faster than any consumer. consumer.c does the timing. */
 static void flood(void)
 {
-	time_launches(probed_drain, SMALL, FLOOD_LAUNCHES);
-	expect_events("drain", (word)FLOOD_LAUNCHES * SMALL, true);
+	word launches = 0;
+
+	for (double start = seconds(); seconds() - start < FLOOD_SECONDS; launches += 100)
+		time_launches(probed_drain, SMALL, 100);
+	expect_events("drain", launches * SMALL, true);
 }
 
 int main(int argc, char **argv)

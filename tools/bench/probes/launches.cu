@@ -14,8 +14,10 @@
 #include "../library.cuh"
 #include "records.h"
 
-#define BATCHES (3 * 201)
-#define BATCH 500
+#define SAMPLES 501
+#define TURNS 24
+#define BATCH 7
+#define WARM_UP 10000
 #define MILLION 1000000
 
 static __device__ unsigned long long launched;
@@ -43,7 +45,7 @@ typedef int (*launch_fn)(cudaFunction_t kernel, unsigned int gx, unsigned int gy
 
 /*
  * Two processes differ by more than the hook costs. So this one calls the driver by turns through
- * the hook and, by way of the loader's own dlsym, past it. A batch fits the driver's queue.
+ * the hook and, by way of the loader's own dlsym, past it. A sample fits the driver's queue.
  */
 static void time_launches(void)
 {
@@ -57,17 +59,21 @@ static void time_launches(void)
 	if (hooked == direct)
 		errx(1, "the launch is not hooked");
 	CUDA(cudaGetFuncBySymbol(&kernel, (void *)unmatched));
-	for (int i = 0; i < BATCHES; i++) {
-		int variant = (i + i / 3) % 3;
-		auto call = (launch_fn)(variant == 2 ? hooked : direct);
-		double time;
+	for (int sample = 0; sample < SAMPLES; sample++) {
+		double times[3] = {};
 
 		CUDA(cudaDeviceSynchronize());
-		time = time_of([&] {
-			for (int n = 0; n < BATCH; n++)
-				call(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
-		});
-		put_sample("launch", 0, variants[variant], 1e6 * time / BATCH, false);
+		for (int turn = 0; turn < 3 * TURNS; turn++) {
+			int variant = (turn + turn / 3 + sample) % 3;
+			auto call = (launch_fn)(variant == 2 ? hooked : direct);
+
+			times[variant] += time_of([&] {
+				for (int i = 0; i < BATCH; i++)
+					call(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+			});
+		}
+		for (int i = 0; i < 3; i++)
+			put_sample("launch", 0, variants[i], 1e6 * times[i] / TURNS / BATCH, false);
 	}
 }
 
@@ -97,14 +103,14 @@ int main(int argc, char **argv)
 	launch(probed, 1);
 	if (!strcmp(argv[1], "launch")) {
 		time_launches();
-		others = BATCHES * BATCH;
+		others = SAMPLES * 3 * TURNS * BATCH;
 	} else if (!strcmp(argv[1], "memory")) {
-		launch(probed, 10 * BATCH);
+		launch(probed, WARM_UP);
 		early = held_mib(argv[2]);
 		launch(probed, MILLION);
 		put_sample("growth", 0, argv[2], held_mib(argv[2]) - early, false);
 		put_sample("memory", 0, argv[2], held_mib(argv[2]), false);
-		fired += 10 * BATCH + MILLION;
+		fired += WARM_UP + MILLION;
 	}
 	CUDA(cudaMemcpyFromSymbol(&counted, launched, sizeof(counted)));
 	if (counted != fired + others)
