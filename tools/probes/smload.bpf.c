@@ -34,11 +34,12 @@ struct {
 	__type(value, struct balance);
 } kernels SEC(".maps");
 
+/* One word is used of each value, so that SMs do not queue for a cache line. */
 struct {
 	__uint(type, BPF_MAP_TYPE_GPU_ARRAY_MAP);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u64[MAX_SMS]);
+	__uint(max_entries, MAX_SMS);
+	__type(key, gpu_sm_t);
+	__type(value, __u64[32]);
 } _last_busy SEC(".maps");
 
 SEC("kprobe.block/*")
@@ -65,30 +66,30 @@ int block_ends(struct gpu_ctx *ctx)
 SEC("kretprobe.warp/*")
 int warp_ends(struct gpu_ctx *ctx)
 {
-	__u32 zero = 0;
-	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero);
+	__u32 sm = bpf_get_sm_id();
+	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &sm);
 
 	if (last_busy)
-		last_busy[bpf_get_sm_id() % MAX_SMS] = bpf_get_globaltimer();
+		*last_busy = bpf_get_globaltimer();
 	return 0;
 }
 
 SEC("launchret/*")
 int after_launch(struct gpu_ctx *ctx)
 {
-	__u32 zero = 0;
-	__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &zero), first = -1, last = 0;
+	__u64 first = -1, last = 0;
 	gpu_kernel_t kernel = ctx->kernel;
 	struct balance *balance;
 
-	for (int sm = 0; last_busy && sm < MAX_SMS; sm++) {
-		__u64 time = last_busy[sm];
+	for (__u32 sm = 0; sm < MAX_SMS; sm++) {
+		__u64 *last_busy = bpf_map_lookup_elem(&_last_busy, &(__u32){ sm });
+		__u64 time = last_busy ? *last_busy : 0;
 
 		if (!time)
 			continue;
 		first = time < first ? time : first;
 		last = time > last ? time : last;
-		last_busy[sm] = 0;
+		*last_busy = 0;
 	}
 	/* A kernel with no PTX has left no notes. */
 	balance = last ? gpu_map_entry(&kernels, &kernel) : NULL;
