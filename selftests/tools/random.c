@@ -84,7 +84,7 @@ TEST_F_TIMEOUT(translator, agrees_with_the_cpu_executor, 550)
 }
 
 /* The comparison would say little if most programs were refused or stopped, or ignored their input. */
-TEST(programs_are_accepted_and_depend_on_their_input)
+TEST_F_TIMEOUT(translator, is_given_programs_that_depend_on_their_input, 200)
 {
 	size_t stopped = 0, varied = 0, count = 0;
 
@@ -105,7 +105,7 @@ TEST(programs_are_accepted_and_depend_on_their_input)
 	EXPECT_GT(varied, count * 3 / 4);
 }
 
-TEST(a_sample_assembles_for_orin_hopper_and_thor)
+TEST_F_TIMEOUT(translator, writes_ptx_that_assembles_for_orin_hopper_and_thor, 200)
 {
 	static const uint32_t gpus[] = { 87, 90, 110 };
 
