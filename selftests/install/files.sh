@@ -11,7 +11,7 @@ a_staged_install_works_wherever_it_is_moved() (
 	says 0 'block_time[gpumap_exec]' gpumap exec --cpu blockhist && finds files ok '' &&
 		finds compiler ok '' && [ -s "$moved/share/man/man1/gpumap.1" ] && need pkg-config &&
 		says 0 ' from ' bash -c "$(block example)" && cp "$top/tools/examples/library/hello.c" app.c &&
-		says 0 ' from ' bash -c "$(block library); ./a.out"
+		says 0 ' from ' bash -c "$(block library; echo ./a.out)"
 )
 
 tests install -- a_staged_install_works_wherever_it_is_moved
