@@ -63,9 +63,12 @@ void registry_prepare(void);
 /* Waits for every context, and fills all its tables anew. */
 void registry_refill(void);
 
+#define GATES 512
+
 /* The kernels that a context's launch probes run in. */
 struct launcher {
 	void *before, *after;
+	uint64_t *gates, gates_address; /* GATES words of pinned memory */
 };
 
 /* The current context's. If there is none, the runner has been told why. */

@@ -17,6 +17,7 @@ struct cuda_launch_config {
 struct bracket {
 	void *after; /* the kernel to follow with, or NULL */
 	void *stream;
+	uint64_t *gate;
 	bool in_window; /* from window_enter() */
 	struct launch_block block;
 };
@@ -39,6 +40,7 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 	struct launcher launcher;
 	struct timespec now;
 	int capturing = 0;
+	size_t gate;
 
 	bracket->after = NULL;
 	bracket->in_window = launch->function && window_enter(launch->function, stream);
@@ -52,6 +54,9 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 	bracket->block.ctx.queued_ns = now.tv_sec * 1000000000ULL + now.tv_nsec;
 	/* Odd, and so no graph node's address. */
 	bracket->block.tag = __atomic_add_fetch(&launches, 2, __ATOMIC_RELAXED) | 1;
+	gate = bracket->block.tag / 2 % GATES;
+	bracket->gate = &launcher.gates[gate];
+	bracket->block.gate = launcher.gates_address + gate * sizeof(*bracket->gate);
 	if (!launch_ours(launcher.before, bracket) && bracket->block.after)
 		bracket->after = launcher.after;
 }
@@ -64,6 +69,8 @@ static int close_bracket(struct bracket *bracket, int result)
 	if (result)
 		bracket->block.after = 0;
 	launch_ours(bracket->after, bracket);
+	/* It orders nothing: it says only that there is no more to wait for. */
+	__atomic_store_n(bracket->gate, bracket->block.tag, __ATOMIC_RELAXED);
 	return window_leave(bracket->in_window, result);
 }
 

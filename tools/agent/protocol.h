@@ -61,6 +61,7 @@ struct launch_block {
 	struct gpu_ctx ctx;
 	uint64_t before, after; /* the programs to run */
 	uint64_t tag; /* pairs the two kernels, if the first was given an @after */
+	uint64_t gate; /* the address of a word that reaches @tag once the second is queued, or 0 */
 };
 
 struct request {

@@ -19,6 +19,7 @@ struct context {
 	struct binding binding;
 	struct launcher launcher; /* once a launch has needed it */
 	void *launcher_module;
+	struct gpumap_buf *gates;
 	struct context *next;
 };
 
@@ -227,6 +228,17 @@ void registry_refill(void)
 	pthread_mutex_unlock(&lock);
 }
 
+static int open_gates(struct context *context, struct launcher *launcher)
+{
+	struct gpumap_buf_opts opts = { .sz = sizeof(opts), .backing = GPUMAP_BACKING_MEMFD };
+	int err = gpumap_buf_alloc(GATES * sizeof(*launcher->gates), &opts, &context->gates);
+
+	if (err)
+		return err;
+	launcher->gates = gpumap_buf_ptr(context->gates);
+	return gpumap_buf_address(context->gates, GPUMAP_SIDE_GPU, &launcher->gates_address);
+}
+
 static int load_launcher(struct context *context, const char *ptx)
 {
 	struct launcher launcher;
@@ -239,6 +251,8 @@ static int load_launcher(struct context *context, const char *ptx)
 			 gpumap_cuda.cuModuleGetFunction(&launcher.after, module, LAUNCH_AFTER);
 	err = result ? gpumap_cuda_fail(result, "find the launch probes") :
 		       upload_table(context, module, false);
+	if (!err)
+		err = open_gates(context, &launcher);
 	if (!err) {
 		context->launcher = launcher;
 		context->launcher_module = module;
@@ -351,6 +365,7 @@ void registry_teardown_end(void *destroyed)
 		binding_close(&context->binding);
 		for (size_t i = 0; i < MAX_REGIONS; i++)
 			gpumap_buf_free(context->binding.bufs[i]);
+		gpumap_buf_free(context->gates);
 		free(context);
 	}
 	pthread_mutex_unlock(&lock);

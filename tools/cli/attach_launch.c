@@ -5,6 +5,9 @@
  * The first leaves its time and its `keep` words in a slot of device memory. It claims the slot on
  * the GPU, as it runs, so slots are in use only while kernels are, however long the queues. The
  * second finds the slot by the tag that both were given, and frees it.
+ *
+ * On an idle GPU the time between the two would be mostly the host's, as it makes the other two
+ * launches. So the first waits a little for the host to say that both are queued.
  */
 #include <stdlib.h>
 
@@ -13,6 +16,7 @@
 
 #define SLOTS 16384
 #define SLOT_SIZE 64 /* the tag, or 0 if free; the time; the words kept */
+#define MAX_GATE_NS 50000
 #define FILLING "2" /* which is no launch's tag */
 
 static bool is_launch(const struct program *prog)
@@ -76,6 +80,19 @@ static void put_search(FILE *out, const char *wanted)
 		SLOTS, SLOTS - 1, SLOT_SIZE, wanted, wanted);
 }
 
+static void put_gate(FILE *out)
+{
+	fprintf(out,
+		"\t.reg .b64 %%gate, %%until;\n"
+		"\tld.param.b64 %%gate, [block+%zu]; setp.eq.u64 %%yes, %%gate, 0; @%%yes bra $open;\n"
+		"\tadd.u64 %%until, %%now, %d;\n"
+		"$shut:\n"
+		"\tld.relaxed.sys.b64 %%word, [%%gate]; mov.u64 %%now, %%globaltimer;\n"
+		"\tsetp.lt.u64 %%yes, %%word, %%tag; setp.lt.and.u64 %%yes, %%now, %%until, %%yes; @%%yes bra $shut;\n"
+		"$open:\n",
+		offsetof(struct launch_block, gate), MAX_GATE_NS);
+}
+
 static void put_before(FILE *out, const struct attacher *attacher)
 {
 	put_start(out, LAUNCH_BEFORE);
@@ -85,6 +102,7 @@ static void put_before(FILE *out, const struct attacher *attacher)
 	for (size_t i = 0; i < GPU_KEEP_WORDS; i++)
 		fprintf(out, "\tst.global.b64 [%%slot+%zu], %%gm_ctx%zu;\n", 16 + 8 * i,
 			WORD_OF(keep) + i);
+	put_gate(out);
 	fputs("\tmov.u64 %now, %globaltimer; st.global.b64 [%slot+8], %now;\n"
 	      "\tst.release.gpu.global.b64 [%slot], %tag;\n"
 	      "$none:\n\tret;\n}\n",
