@@ -28,9 +28,11 @@ void warn(const char *fmt, ...) __printf(1, 2);
 
 /* These exit when memory runs out. */
 void *must(void *allocated) __attribute__((returns_nonnull));
+/* NOLINTBEGIN(readability-redundant-declaration): libiberty's header has these names too */
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 char *xvasprintf(const char *fmt, va_list args) __printf(1, 0);
 char *xasprintf(const char *fmt, ...) __printf(1, 2);
+/* NOLINTEND(readability-redundant-declaration) */
 void *xgrow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* A growing array. Pushing gives a zeroed item, and may move the others. */

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
 #define HAVE_DECL_BASENAME 1
 #include <fnmatch.h>
+#include <libiberty/demangle.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#undef ARRAY_SIZE
 #include "kernels.h"
-
-/* Last, for it declares names of util.h again. */
-#include <libiberty/demangle.h>
 
 #define NEAREST 3
 #define COMPARED_LENGTH 128
