@@ -7,6 +7,7 @@
  *	context N		makes a context on device N, and allocates in it
  *	data FILE, ex FILE, file FILE, library FILE, library-file FILE, linker FILE
  *				loads the kernel `add`, by each loader
+ *	embedded FILE		loads a fatbin as the runtime of CUDA 11 does, past the hooks
  *	nvrtc			compiles it to a cubin, saves that as $CUBIN, and loads it
  *	launch N, launch-ex N, launch-extra N, cooperative N
  *				launches add(N) over 4 blocks of 64 threads
@@ -145,6 +146,27 @@ static void load_linked(const char *path)
 	CALL(cuLinkDestroy, state);
 }
 
+static struct {
+	uint32_t magic, version;
+	const void *fatbin, *units;
+} wrapper
+	__attribute__((used, section(".nvFatBinSegment"))) = { .magic = 0x466243B1, .version = 1 };
+
+static void load_embedded(const char *path)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context, *table;
+	int (*get_current)(void **context), (*load_data)(void **module, const void *image);
+	void *(*unhooked)(void *handle, const char *name) =
+		dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+
+	wrapper.fatbin = read_file(path);
+	PLAIN(cuGetProcAddress, "cuCtxGetCurrent", (void **)&get_current, 4000, 0);
+	PLAIN(cuGetProcAddress, "cuGetExportTable", &table, 3000, 0);
+	PLAIN(get_current, &context);
+	load_data = unhooked(driver, "cuModuleLoadData");
+	PLAIN(load_data, &module, wrapper.fatbin);
+}
+
 #define NVRTC(name, params, ...) check(#name, ((int(*) params)dlsym(nvrtc, #name))(__VA_ARGS__))
 
 static void load_compiled(void)
@@ -187,6 +209,8 @@ static bool load(const char *how, const char *path)
 		CALL(cuLibraryLoadFromFile, &module, path, NULL, NULL, 0, NULL, NULL, 0);
 	else if (!strcmp(how, "linker"))
 		load_linked(path);
+	else if (!strcmp(how, "embedded"))
+		load_embedded(path);
 	else if (!strcmp(how, "nvrtc"))
 		load_compiled();
 	else

@@ -202,6 +202,17 @@ TEST_F(agent, a_kernel_that_also_runs_from_a_module_with_no_ptx_is_partly_probed
 		   "gpumap: probed add");
 }
 
+TEST_F(agent, a_fatbin_that_is_loaded_past_the_hooks_is_patched_in_place)
+{
+	struct outcome o;
+
+	NEED_CUDA_PROGRAM("add-zstd.fatbin");
+	o = RUN("light.bpf.o -- ./driver context 0 embedded add-zstd.fatbin launch 1");
+	ASSERT_STATUS(0, o);
+	EXPECT_EQ(1, probed_launches());
+	EXPECT_HAS(o.err, "gpumap: probed add");
+}
+
 TEST_F(agent, a_cubin_of_nvrtc_has_no_probe_in_it_and_is_probed_in_later_runs)
 {
 	struct outcome o;

@@ -7,6 +7,12 @@
 
 #define THREADS (8 * 128) /* of most of the runtime program's launches */
 
+#define NEED_BUILD(file)                                                        \
+	do {                                                                    \
+		if (!installed(file))                                           \
+			SKIP(return, "%s needs nvcc, or older-toolkits", file); \
+	} while (0)
+
 FIXTURE(build){};
 
 FIXTURE_VARIANT(build)
@@ -28,8 +34,10 @@ BUILD(debug, "runtime-debug", "");
 BUILD(unfused, "runtime-unfused", "");
 BUILD(relocatable, "runtime-relocatable", "");
 BUILD(hopper, "runtime-hopper", "");
+BUILD(twelve, "runtime-cuda12", "");
+BUILD(eleven, "runtime-cuda11", "");
 
-SCRATCH_FIXTURE(build, NEED_CUDA_PROGRAM(variant->file); NEED_GPU())
+SCRATCH_FIXTURE(build, NEED_GPU(); NEED_BUILD(variant->file))
 
 TEST_F_TIMEOUT(build, hits_are_exact_and_output_is_the_same, SLOW)
 {

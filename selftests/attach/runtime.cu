@@ -125,14 +125,12 @@ static void run_quits(unsigned int *out)
 /* As many blocks as the GPU holds of a kernel with few registers, without asking about this one. */
 static void run_together(unsigned int *out)
 {
-	cudaDeviceProp gpu;
-	int number = 5;
+	int number = 5, sms, threads;
 	void *params[] = { &number, &out };
 
-	CHECK(cudaGetDeviceProperties(&gpu, 0));
-	CHECK(cudaLaunchCooperativeKernel(
-		(void *)together, gpu.multiProcessorCount * (gpu.maxThreadsPerMultiProcessor / 512),
-		256, params));
+	CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+	CHECK(cudaDeviceGetAttribute(&threads, cudaDevAttrMaxThreadsPerMultiProcessor, 0));
+	CHECK(cudaLaunchCooperativeKernel((void *)together, sms * (threads / 512), 256, params));
 }
 
 /* Eight threads, each with 200 launches on a stream of its own. */

@@ -18,6 +18,11 @@ void *real_dlsym(void *handle, const char *name);
 /* nvrtc.c. What dlsym is to give for @name, or NULL to leave that to the loader. */
 void *nvrtc_hook(void *handle, const char *name);
 
+/* embedded.c. Sees what cuGetProcAddress gives in its form of CUDA 11, and may change it. */
+void embedded_lookup(const char *name, void **function);
+/* Gives @module its table, if it was loaded from a fatbin that was patched in place. */
+void embedded_adopt(void *module);
+
 /* mapping.c. A file to read, with a NUL after it. These return 0 or a negative errno. */
 struct mapping {
 	char *data;
@@ -47,15 +52,19 @@ bool window_is_shut(void);
 
 /* registry.c. Knows the patched modules and the contexts, and fills each one's table in each. */
 
+#define UNKNOWN_MODULE UINT32_MAX
+
 struct patched {
 	void *handle;
 	bool is_library; /* and so in every context; a module is in the one that loaded it */
-	uint32_t number; /* the runner's */
+	uint32_t number; /* the runner's, or UNKNOWN_MODULE */
 	struct mapping image; /* a library may read it until it is unloaded */
 };
 
 /* Takes the mapping over. */
 void registry_add(const struct patched *patched);
+/* Is that a patched module of the current context? */
+bool registry_has(void *handle);
 /* Hands it back, to be closed once the driver has let go. */
 struct mapping registry_remove(void *handle);
 /* Before a launch: fills the tables that the current context lacks. */

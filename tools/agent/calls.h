@@ -6,6 +6,7 @@
 #include "userlib/driver.h"
 
 enum {
+	CUDA_LIMIT_STACK = 0,
 	CUDA_FUNCTION_MAX_THREADS = 0,
 	CUDA_FUNCTION_LOCAL_SIZE = 3,
 	CUDA_FUNCTION_REGISTERS = 4,
@@ -36,6 +37,7 @@ struct cuda_kernel_node {
 /* Symbol, parameters. */
 #define AGENT_CALLS(X)                                                                             \
 	X(cuDriverGetVersion, (int *version))                                                      \
+	X(cuCtxGetLimit, (size_t * value, int limit))                                              \
 	X(cuStreamIsCapturing, (void *stream, int *status))                                        \
 	X(cuFuncGetName, (const char **name, void *function))                                      \
 	X(cuFuncGetParamInfo, (void *function, size_t index, size_t *offset, size_t *size))        \

@@ -98,18 +98,25 @@ static void remember_name(void *handle, char *name)
 	pthread_mutex_unlock(&lock);
 }
 
-#define BY_NAME_HOOK(call, since)                                   \
-	HOOK(call, , since, void **out, void *in, const char *name) \
-	{                                                           \
-		int result = REAL(call, out, in, name);             \
-                                                                    \
-		if (!result && must_remember_names())               \
-			remember_name(*out, strdup(name));          \
-		return result;                                      \
-	}
+HOOK(cuModuleGetFunction, , 2000, void **function, void *module, const char *name)
+{
+	int result = REAL(cuModuleGetFunction, function, module, name);
 
-BY_NAME_HOOK(cuModuleGetFunction, 2000)
-BY_NAME_HOOK(cuLibraryGetKernel, 12000)
+	if (!result)
+		embedded_adopt(module);
+	if (!result && must_remember_names())
+		remember_name(*function, strdup(name));
+	return result;
+}
+
+HOOK(cuLibraryGetKernel, , 12000, void **kernel, void *library, const char *name)
+{
+	int result = REAL(cuLibraryGetKernel, kernel, library, name);
+
+	if (!result && must_remember_names())
+		remember_name(*kernel, strdup(name));
+	return result;
+}
 
 HOOK(cuKernelGetFunction, , 12000, void **function, void *kernel)
 {

@@ -95,8 +95,11 @@ static int substitute(int result, const char *name, void **function, int version
 
 HOOK(cuGetProcAddress, , 11030, const char *name, void **function, int version, uint64_t flags)
 {
-	return substitute(REAL(cuGetProcAddress, name, function, version, flags), name, function,
-			  version, flags);
+	int result = REAL(cuGetProcAddress, name, function, version, flags);
+
+	if (!result && *function)
+		embedded_lookup(name, function);
+	return substitute(result, name, function, version, flags);
 }
 
 HOOK(cuGetProcAddress, _v2, 12000, const char *name, void **function, int version, uint64_t flags,

@@ -40,11 +40,16 @@ static bool starts_with(const void *image, uint32_t magic)
 	return !strncmp(image, (const char *)&magic, sizeof(magic));
 }
 
+bool image_is_wrapper(const void *image)
+{
+	return starts_with(image, FATBIN_WRAPPER_MAGIC);
+}
+
 const void *image_extent(const void *image, size_t *size)
 {
 	struct fatbin_header header;
 
-	if (starts_with(image, FATBIN_WRAPPER_MAGIC))
+	if (image_is_wrapper(image))
 		image = ((const struct fatbin_wrapper *)image)->fatbin;
 	if (starts_with(image, FATBIN_MAGIC)) {
 		memcpy(&header, image, sizeof(header));
@@ -75,8 +80,7 @@ static const void *const *units_of(const void *image)
 {
 	const struct fatbin_wrapper *wrapper = image;
 
-	return starts_with(image, FATBIN_WRAPPER_MAGIC) && wrapper->version == 2 ? wrapper->units :
-										   NULL;
+	return image_is_wrapper(image) && wrapper->version == 2 ? wrapper->units : NULL;
 }
 
 static int add_units(int fd, const void *const *units)

@@ -19,9 +19,15 @@ struct load {
 
 /* replace.c. Returns false if the original is to be loaded. */
 bool load_patched(const struct load *load);
+/* A patched fatbin that loads in the current context, or NULL. It stays mapped for good. */
+const void *try_patched(const void *image);
+
+/* embedded.c. What @image was before it was patched in place; usually itself. */
+const void *embedded_original(const void *image);
 
 /* image.c. The bytes that the driver would read at @image. */
 const void *image_extent(const void *image, size_t *size);
+bool image_is_wrapper(const void *image);
 /*
  * A bundle of the code at @image, or -1 if none of it could be probed on a GPU of @sm. @size is that
  * of the file which it was read from, or 0.

@@ -33,6 +33,7 @@ enum request_op {
 	REQUEST_LAUNCHER, /* the reply has the fd of the PTX that launch probes run in */
 	REQUEST_LOADED, /* the driver has done with what came in reply to REQUEST_LOAD */
 	REQUEST_OPENED, /* the launches of --skip are over */
+	REQUEST_WRAPPERS, /* with the fd of a program or a library; the reply has its @wrappers */
 };
 
 enum wants {
@@ -98,12 +99,18 @@ struct layout {
 	struct region regions[MAX_REGIONS];
 };
 
+/* In the addresses of an ELF file. */
+struct extent {
+	uint64_t address, size;
+};
+
 struct reply {
 	uint32_t module;
 	uint32_t settled; /* the module need not be measured */
 	uint32_t wants; /* enum wants */
 	uint32_t skip, count; /* launches */
 	struct kernel_probes probes;
+	struct extent wrappers; /* of its fatbins */
 	struct layout layout; /* an fd comes with each region */
 };
 

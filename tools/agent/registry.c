@@ -164,6 +164,21 @@ void registry_add(const struct patched *patched)
 	pthread_mutex_unlock(&lock);
 }
 
+bool registry_has(void *handle)
+{
+	const struct module *module;
+	struct gpumap_context id;
+
+	if (gpumap_context_current(&id))
+		return false;
+	pthread_mutex_lock(&lock);
+	for (module = modules; module; module = module->next)
+		if (module->patched.handle == handle && module->context == id.id)
+			break;
+	pthread_mutex_unlock(&lock);
+	return module;
+}
+
 struct mapping registry_remove(void *handle)
 {
 	struct mapping image = { 0 };

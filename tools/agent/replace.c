@@ -197,25 +197,46 @@ static void negotiate(struct attempt *a)
 	}
 }
 
-static bool replace(const struct load *load, const void *original, size_t size, uint32_t sm)
+/* Returns whether a patched module has been loaded. @size is as for image_bundle(). */
+static bool obtain(struct attempt *a, size_t size, uint32_t sm)
 {
-	struct attempt a = { load, original, image_bundle(original, size, sm),
-			     .request = { .op = REQUEST_LOAD, .sm = sm } };
 	int mode = CUDA_CAPTURE_RELAXED;
 
-	if (a.source < 0)
+	a->source = image_bundle(a->original, size, sm);
+	if (a->source < 0)
 		return false;
-	CALL(cuDriverGetVersion, (int *)&a.request.driver);
+	a->request = (struct request){ .op = REQUEST_LOAD, .sm = sm };
+	CALL(cuDriverGetVersion, (int *)&a->request.driver);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
-	negotiate(&a);
-	if (a.request.measured)
-		runner_tell(REQUEST_LOADED, a.request.module, "%s", "");
-	unload(load, &a.bare);
+	negotiate(a);
+	if (a->request.measured)
+		runner_tell(REQUEST_LOADED, a->request.module, "%s", "");
+	unload(a->load, &a->bare);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
-	close(a.source);
-	if (!a.handle)
-		return false;
+	close(a->source);
+	return a->handle;
+}
 
+const void *try_patched(const void *image)
+{
+	struct load load = { .image = image };
+	struct attempt a = { .load = &load, .original = image };
+	struct part first = { 0 };
+	uint32_t sm = oldest_sm();
+
+	if (!sm || !obtain(&a, 0, sm))
+		return NULL;
+	unload(&load, &a.handle);
+	bundle_next(a.bundle.data, a.bundle.size, &first);
+	return first.data;
+}
+
+static bool replace(const struct load *load, const void *original, size_t size, uint32_t sm)
+{
+	struct attempt a = { .load = load, .original = original };
+
+	if (!obtain(&a, size, sm))
+		return false;
 	if (a.linked.data)
 		mapping_close(&a.bundle);
 	registry_add(&(struct patched){ a.handle, load->is_library, a.request.module,
@@ -236,7 +257,8 @@ bool load_patched(const struct load *load)
 	sm = oldest_sm();
 	if (!sm || (load->path && mapping_read(load->path, &file)))
 		return false;
-	replaced = replace(load, load->path ? file.data : load->image, file.size, sm);
+	replaced = replace(load, load->path ? file.data : embedded_original(load->image), file.size,
+			   sm);
 	mapping_close(&file);
 	return replaced;
 }

@@ -65,6 +65,8 @@ static void serve_rejected(struct exchange *x)
 {
 	if (x->request.module < x->session->attacher.modules.count)
 		attach_rejected(&x->session->attacher, x->request.module, x->request.text);
+	else
+		session_problem(x->session, "a module runs unprobed: %s", x->request.text);
 }
 
 static void serve_context(struct exchange *x)
@@ -137,6 +139,15 @@ static void serve_launcher(struct exchange *x)
 	free(text);
 }
 
+static void serve_wrappers(struct exchange *x)
+{
+	struct blob file = { 0 };
+
+	if (x->received.count && !blob_map(x->received.at[0], &file))
+		x->reply.wrappers.size = image_wrappers(file, &x->reply.wrappers.address);
+	blob_close(&file);
+}
+
 static void (*const handlers[])(struct exchange *x) = {
 	[REQUEST_LOAD] = serve_load,	     [REQUEST_ORIGIN] = serve_origin,
 	[REQUEST_REJECTED] = serve_rejected, [REQUEST_CONTEXT] = serve_context,
@@ -144,6 +155,7 @@ static void (*const handlers[])(struct exchange *x) = {
 	[REQUEST_PIN] = serve_pin,	     [REQUEST_HELLO] = serve_hello,
 	[REQUEST_KERNEL] = serve_kernel,     [REQUEST_LAUNCHER] = serve_launcher,
 	[REQUEST_LOADED] = serve_loaded,     [REQUEST_OPENED] = serve_opened,
+	[REQUEST_WRAPPERS] = serve_wrappers,
 };
 
 void agent_answer(struct session *session, int sock, pid_t pid)

@@ -28,22 +28,28 @@ static int deliver(const struct walk *walk, struct module *module)
 	return result;
 }
 
-static Elf_Data *section_data(Elf *elf, const char *wanted)
+static Elf_Scn *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
 {
 	Elf_Scn *section = NULL;
-	GElf_Shdr header;
 	size_t names;
 
 	if (elf_getshdrstrndx(elf, &names))
 		return NULL;
-	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
-		const char *name = elf_strptr(elf, names, header.sh_name);
-		Elf_Data *data = name && !strcmp(name, wanted) ? elf_rawdata(section, NULL) : NULL;
+	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, header)) {
+		const char *name = elf_strptr(elf, names, header->sh_name);
 
-		if (data && data->d_buf)
-			return data;
+		if (name && !strcmp(name, wanted))
+			return section;
 	}
 	return NULL;
+}
+
+static Elf_Data *section_data(Elf *elf, const char *wanted)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_rawdata(find_section(elf, wanted, &header), NULL);
+
+	return data && data->d_buf ? data : NULL;
 }
 
 static void list_kernels(Elf *cubin, struct module *module)
@@ -249,4 +255,18 @@ struct blob image_wrap(const struct module *module, const char *ptx)
 	memcpy(image + sizeof(header), &entry, sizeof(entry));
 	memcpy(image + sizeof(header) + entry.header_size, ptx, length + 1);
 	return (struct blob){ image, sizeof(header) + header.body_size };
+}
+
+size_t image_wrappers(struct blob file, uint64_t *address)
+{
+	GElf_Shdr header;
+	bool found;
+	Elf *elf;
+
+	elf_version(EV_CURRENT);
+	elf = elf_memory(file.data, file.size);
+	found = find_section(elf, ".nvFatBinSegment", &header);
+	elf_end(elf);
+	*address = found ? header.sh_addr : 0;
+	return found ? header.sh_size : 0;
 }

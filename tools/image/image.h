@@ -31,4 +31,7 @@ int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg);
  */
 struct blob image_wrap(const struct module *module, const char *ptx);
 
+/* Where a program or a library has its struct fatbin_wrappers. Returns their size, or 0. */
+size_t image_wrappers(struct blob file, uint64_t *address);
+
 #endif
