@@ -9,7 +9,7 @@
  *  4. There are at least twice as many slots as entries, and an entry is counted before it takes one.
  *
  * As in Linux's preallocated maps, a pointer kept across its key's deletion stays inside the map,
- * but may come to be another key's.
+ * but may come to be another key's. Unlike there, an update is in place, so a reader can see part of it.
  */
 #ifndef GPUMAP_HASH_H
 #define GPUMAP_HASH_H
@@ -24,6 +24,7 @@
 
 #define HASH_WAIT_NS 2000000000ULL
 #define HASH_WAIT_POLLS 4096
+#define HASH_REPLACE_POLLS 32
 
 struct hash {
 	struct gpumap_hash_header *header;
@@ -81,7 +82,7 @@ GPUMAP_FN uint64_t hash_tag(const struct hash *hash, struct hash_key key)
 		mix = (mix ^ mix >> 32) * 0xd6e8feb86659fd93;
 		mix = (mix ^ hash_key_word(hash, key, i)) * 0x9e3779b97f4a7c15;
 	}
-	return mix | GPUMAP_HASH_LIVE;
+	return (mix & ~GPUMAP_HASH_TAKEN) | GPUMAP_HASH_LIVE;
 }
 
 GPUMAP_FN uint32_t hash_home(const struct hash *hash, uint64_t tag)
@@ -92,7 +93,7 @@ GPUMAP_FN uint32_t hash_home(const struct hash *hash, uint64_t tag)
 GPUMAP_FN bool hash_holds(const struct hash *hash, const struct gpumap_hash_slot *slot,
 			  uint64_t tag, struct hash_key key)
 {
-	if (load_acquire(&slot->tag) != tag)
+	if ((load_acquire(&slot->tag) & ~GPUMAP_HASH_TAKEN) != tag)
 		return false;
 	for (uint32_t i = 0; hash->key_size > 4 && i < hash_words(hash->key_size); i++)
 		if (gpumap_load(&slot->words[i]) != hash_key_word(hash, key, i))
@@ -179,6 +180,26 @@ GPUMAP_FN void hash_remove(const struct hash *hash, uint32_t home, uint32_t dist
 	}
 }
 
+/*
+ * Of two updates at once, one must win whole. The one that finds the other under way counts as the
+ * earlier, so it writes nothing, and only gives the other a moment to finish.
+ */
+GPUMAP_FN void hash_replace(const struct hash *hash, struct gpumap_hash_slot *slot, uint64_t tag,
+			    const void *value)
+{
+	if (hash->value_size == 4 || hash->value_size == 8) {
+		gpumap_array_copy(hash_value(hash, slot), value, hash->value_size);
+	} else if (gpumap_load(&slot->tag) == tag &&
+		   own_swap_acquire(&slot->tag, tag, tag | GPUMAP_HASH_TAKEN)) {
+		gpumap_array_copy(hash_value(hash, slot), value, hash->value_size);
+		own_store_release(&slot->tag, tag);
+	} else {
+		for (uint32_t polls = 0;
+		     polls < HASH_REPLACE_POLLS && load_acquire(&slot->tag) != tag; polls++)
+			gpumap_sleep(256);
+	}
+}
+
 /* Does what needs no lock, or all if there is a @reach. Returns 1 if the lock is needed. */
 GPUMAP_FN int hash_try(const struct hash *hash, uint64_t tag, struct hash_key key,
 		       const void *value, uint64_t flags, uint32_t *reach)
@@ -194,9 +215,7 @@ GPUMAP_FN int hash_try(const struct hash *hash, uint64_t tag, struct hash_key ke
 	if (distance < 0)
 		return hash_insert(hash, tag, key, value, reach);
 	if (value)
-		gpumap_array_copy(
-			hash_value(hash, hash_slot(hash, hash_home(hash, tag) + distance)), value,
-			hash->value_size);
+		hash_replace(hash, hash_slot(hash, hash_home(hash, tag) + distance), tag, value);
 	else
 		hash_remove(hash, hash_home(hash, tag), distance, reach);
 	return 0;

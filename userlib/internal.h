@@ -96,6 +96,10 @@ int gpumap_buf_unregister_idle(struct gpumap_buf *buf);
 /* For a new arena whose user waits for the GPU before each free: trimming then need not. */
 void gpumap_arena_skip_waits(struct gpumap_arena *arena);
 
+/* gpumap_map_update(), but only of the words that have a true byte in @named, unless that is NULL. */
+int gpumap_map_update_named(struct gpumap_map *map, const void *key, const void *value,
+			    const char *named, uint64_t flags);
+
 int gpumap_device_alloc(size_t size, void **ptr);
 /* Returns -ENOENT, and sets no text, if @ptr does not start a piece of device memory. */
 int gpumap_device_free(void *ptr);

@@ -303,7 +303,7 @@ static int read_values(struct gpumap_map *map, const void *key, uint32_t thread,
 }
 
 static int write_values(struct gpumap_map *map, const void *key, uint32_t thread, uint64_t count,
-			const char *value, uint64_t flags)
+			const char *value, const char *named, uint64_t flags)
 {
 	unsigned int size = word_size(&map->info);
 	uint64_t at;
@@ -324,6 +324,8 @@ static int write_values(struct gpumap_map *map, const void *key, uint32_t thread
 	for (uint64_t i = 0; !err && i < count * map->info.value_size; i += size) {
 		uint64_t word = 0;
 
+		if (named && !memchr(named + i, true, size))
+			continue;
 		memcpy(&word, value + i, size);
 		store_word(map->values + at + i, size, word - added(map, at + i, size));
 	}
@@ -343,13 +345,19 @@ int gpumap_map_lookup_thread(struct gpumap_map *map, const void *key, uint32_t t
 
 int gpumap_map_update(struct gpumap_map *map, const void *key, const void *value, uint64_t flags)
 {
-	return write_values(map, key, 0, map->info.threads, value, flags);
+	return write_values(map, key, 0, map->info.threads, value, NULL, flags);
+}
+
+int gpumap_map_update_named(struct gpumap_map *map, const void *key, const void *value,
+			    const char *named, uint64_t flags)
+{
+	return write_values(map, key, 0, map->info.threads, value, named, flags);
 }
 
 int gpumap_map_update_thread(struct gpumap_map *map, const void *key, uint32_t thread,
 			     const void *value, uint64_t flags)
 {
-	return write_values(map, key, thread, 1, value, flags);
+	return write_values(map, key, thread, 1, value, NULL, flags);
 }
 
 int gpumap_map_delete(struct gpumap_map *map, const void *key)

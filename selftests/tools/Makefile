@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TEST_GEN_PROGS := cli examples helpers maps hash events safety live isa random checker adds
+TEST_GEN_PROGS := cli examples helpers maps hash events safety live isa random checker contexts adds
 
 REFUSALS := $(shell sed -n 's/^\#.*if CASE == //p' probes/refused.bpf.c)
 CPUS := $(shell $(CLANG) -target bpf -mcpu=help -x c -c /dev/null -o /dev/null 2>&1 | grep -ow 'v[1-9]' | sort -u)
@@ -37,8 +37,8 @@ $(OUTPUT)/synthetic.o: synthetic.c $(LOCAL_HDRS) $(O)/obj/runner.a
 	$(Q)$(CC) $(CFLAGS) -c $< -o $@
 
 $(OUTPUT)/live: $(LIBRARY)
-$(addprefix $(OUTPUT)/,isa random checker): $(RUNNER)
-$(addprefix $(OUTPUT)/,isa random checker): LDLIBS += $(RUNNER_LIBS)
+$(addprefix $(OUTPUT)/,isa random checker contexts): $(RUNNER)
+$(addprefix $(OUTPUT)/,isa random checker contexts): LDLIBS += $(RUNNER_LIBS)
 
 all: $(O)/selftests/isa-plugin $(O)/selftests/check-time
 $(O)/selftests/isa-plugin: isa_plugin.c

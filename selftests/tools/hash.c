@@ -135,4 +135,45 @@ TEST(host_threads_that_share_slots_each_match_their_model)
 		EXPECT_EQ(0, hash_slot(&hash, i)->tag | hash_slot(&hash, i)->home);
 }
 
+#define WIDE 16
+#define ROUNDS 3000
+
+struct race {
+	struct hash hash;
+	pthread_barrier_t barrier;
+	long mixed;
+};
+
+static void *overwrite(void *arg)
+{
+	struct race *race = arg;
+	uint64_t value[WIDE], *found;
+
+	for (int i = 0; i < WIDE; i++)
+		value[i] = (uintptr_t)value;
+	for (int round = 0; round < ROUNDS; round++) {
+		for (int i = 0; i < 64; i++)
+			hash_change(&race->hash, (struct hash_key){ 1, NULL }, value, GPUMAP_ANY);
+		if (pthread_barrier_wait(&race->barrier)) {
+			found = hash_lookup(&race->hash, (struct hash_key){ 1, NULL });
+			race->mixed += !found || memcmp(found, found + 1, sizeof(value) - 8) != 0;
+		}
+		pthread_barrier_wait(&race->barrier);
+	}
+	return NULL;
+}
+
+TEST(of_updates_at_once_one_wins_whole)
+{
+	static uint64_t memory[1024];
+	struct race race = { .hash = { (void *)memory, 4, 8 * WIDE, 1, 2, false } };
+	pthread_t other;
+
+	pthread_barrier_init(&race.barrier, NULL, 2);
+	ASSERT_EQ(0, pthread_create(&other, NULL, overwrite, &race));
+	overwrite(&race);
+	pthread_join(other, NULL);
+	EXPECT_EQ(0, race.mixed);
+}
+
 TEST_HARNESS_MAIN

@@ -47,7 +47,7 @@ TEST_F(probe, globals_are_set_and_shown_by_their_types)
 	EXPECT_EQ(11, map_value(&o, "results", 5));
 	EXPECT_EQ(30, number_at(record(&o, "map", ".data"), "/entries/0/value/seeded"));
 	EXPECT_STREQ(
-		"{\"colour\":\"BLUE\",\"flag\":true,\"negative\":-2,\"low\":5,\"high\":300,"
+		"{\"colour\":\"BLUE\",\"flag\":true,\"negative\":-2,\"low\":5,\"high\":300,\"mixed\":3,"
 		"\"name\":\"a\\\"\\\\xff\",\"bytes\":[0,200],\"real\":1.5,\"pointer\":\"0xab\","
 		"\"whole\":131073,\"halves\":[1,2],\"kernel\":\"gpumap_exec\"}",
 		text_at(record(&o, "map", ".bss"), "/entries/0/value/shown"));
@@ -125,6 +125,27 @@ TEST_F(probe, ending_a_thread_skips_its_exit_probe)
 
 	ASSERT_STATUS(0, o);
 	EXPECT_EQ(33, map_value(&o, "survivors", 0));
+}
+
+TEST_F(probe, a_launch_probe_runs_once_and_a_full_hash_is_a_problem)
+{
+	struct outcome o = shell("%s --grid 3,2 --block 40 members.bpf.o", EXEC);
+
+	ASSERT_STATUS(0, o);
+	EXPECT_STREQ("{\"calls\":240,\"launches\":1}",
+		     text_at(record(&o, "map", ".bss"), "/entries/0/value"));
+	EXPECT_HAS(text_at(record(&o, "summary", NULL), "/problems"), "`described` has all");
+}
+
+TEST_F(probe, one_update_of_many_wins_whole)
+{
+	struct outcome o = shell("%s --grid 1K --block 256 members.bpf.o", EXEC);
+	json_object *row = member(record(&o, "map", "replaced"), "/entries/0/value");
+
+	ASSERT_STATUS(0, o);
+	EXPECT_GT(number_at(row, "/block"), 0);
+	EXPECT_EQ(number_at(row, "/block"), number_at(row, "/calls/0"));
+	EXPECT_EQ(number_at(row, "/block"), number_at(row, "/calls/1"));
 }
 
 TEST_F(probe, one_written_for_bpftime_runs_unchanged)

@@ -111,6 +111,16 @@ bool access_is_aligned(const struct object *obj, const struct access *access)
 	return true;
 }
 
+bool jump_may(const struct insn *insn, const struct site *site, bool be_taken)
+{
+	if (BPF_OP(insn->code) == BPF_JA)
+		return be_taken;
+	if (!fact_is_constant(&site->dst) || (insn_has_src(insn) && !fact_is_constant(&site->src)))
+		return true;
+	return jump_taken(insn, site->dst.bits,
+			  insn_has_src(insn) ? site->src.bits : (uint64_t)insn->imm) == be_taken;
+}
+
 int alu_bounds_from(const struct insn *insn, const struct site *site)
 {
 	bool dst_points = site->dst.kinds & KIND_POINTERS;

@@ -49,6 +49,9 @@ uint64_t access_fits_maps(const struct object *obj, const struct access *access)
 bool access_is_proved(const struct object *obj, const struct access *access);
 bool access_is_aligned(const struct object *obj, const struct access *access);
 
+/* Which ways a jump can go, by what is known of its operands. */
+bool jump_may(const struct insn *insn, const struct site *site, bool be_taken);
+
 /* The register whose bounds the result of arithmetic inherits, or -1 for none. */
 int alu_bounds_from(const struct insn *insn, const struct site *site);
 

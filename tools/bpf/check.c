@@ -100,6 +100,18 @@ int check_word(const struct checker *c, struct access access, enum use use, cons
 	return check_access(c, access, use, what);
 }
 
+static void note_added(const struct checker *c, const struct access *access)
+{
+	uint64_t part = (access->fact->bits + access->off) / 4;
+
+	for_each_bit(i, access->fact->maps) {
+		if (access->fact->known && !(access->fact->kinds & KIND_NUMBER) && part < 63)
+			c->obj->maps.at[i].added |= (access->size == 8 ? 3ULL : 1ULL) << part;
+		else
+			c->obj->maps.at[i].adds_anywhere = true;
+	}
+}
+
 static int check_memory(const struct checker *c)
 {
 	struct access access = insn_access(c->insn, c->site);
@@ -109,6 +121,8 @@ static int check_memory(const struct checker *c)
 		return check_word(c, access, USE_READ, "this load");
 	if (BPF_CLASS(c->insn->code) == BPF_STX && check_set(c, &c->site->src))
 		return -1;
+	if (insn_is_atomic(c->insn))
+		note_added(c, &access);
 	if (insn_is_atomic(c->insn))
 		return check_word(c, access, c->insn->imm == BPF_ADD ? add : USE_ATOMIC,
 				  "this atomic");
@@ -188,7 +202,7 @@ static int check_shape(const struct map_def *map)
 
 static int check_program(struct object *obj, struct program *prog)
 {
-	if (program_flow(prog))
+	if (program_flow(obj, prog))
 		return -1;
 	prog->first_stop = obj->stop_count;
 	obj->stop_count += prog->insns.count;

@@ -18,6 +18,22 @@ static int check_handle(const struct checker *c, const struct helper *helper, un
 	return 0;
 }
 
+/* Of an update's value. */
+static bool starts_as_zeroes(const struct checker *c, struct access value)
+{
+	const struct map_def *source;
+
+	if (value.fact->kinds != KIND_VALUE)
+		return c->site->args[4].kinds == KIND_ZERO;
+	if (fact_only_map(value.fact) < 0 || !access_is_proved(c->obj, &value))
+		return false;
+	source = &c->obj->maps.at[fact_only_map(value.fact)];
+	for (uint32_t i = 0; source->initial && i < value.size; i++)
+		if (((const char *)source->initial)[value.fact->bits + i])
+			return false;
+	return source->section;
+}
+
 static int check_map_call(const struct checker *c, const struct helper *helper)
 {
 	if (check_handle(c, helper, 0, false))
@@ -34,6 +50,8 @@ static int check_map_call(const struct checker *c, const struct helper *helper)
 		if (helper->shape != SHAPE_UPDATE)
 			continue;
 		map->uses |= is_hash ? USE_INSERT : USE_WRITE;
+		map->sources |= c->site->args[2].maps;
+		map->inserts_data |= !starts_as_zeroes(c, arg_access(c->site, 2, map->value_size));
 		if (check_access(c, arg_access(c->site, 2, map->value_size), USE_READ, "the value"))
 			return -1;
 	}
@@ -69,7 +87,8 @@ static int check_reserve(const struct checker *c, const struct helper *helper)
 	if (check_handle(c, helper, 0, true))
 		return -1;
 	if (ring->kinds != KIND_HANDLE || fact_only_map(ring) < 0)
-		return refuse(c, "%s needs to be given one ring by its name", helper->name);
+		return refuse(c, "%s needs to be given one ring by its name" MERGE_ADVICE,
+			      helper->name);
 	if (!fact_is_constant(size) || !size->bits || size->bits > FRAME_SIZE)
 		return refuse(
 			c,
@@ -90,7 +109,7 @@ static int check_print(const struct checker *c, const struct helper *helper)
 		if (!fact_is_constant(size) || (uint32_t)size->bits != 8 * vprintk_count(c->site))
 			return refuse(
 				c,
-				"%s needs an array of a constant size, with at most %d arguments",
+				"%s needs an array of a constant size, with at most %d arguments" MERGE_ADVICE,
 				helper->name, GPUMAP_PRINT_ARGS);
 		for (unsigned int i = 0; i < vprintk_count(c->site); i++)
 			if (check_word(c, vprintk_access(c->site, i), USE_READ, "the array"))

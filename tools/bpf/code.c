@@ -20,12 +20,14 @@ struct reader {
 	size_t symbol_names;
 };
 
-/* .BTF.ext starts with this, then has the lines of each section after its name and their count. */
+/* .BTF.ext starts with this, and a part has each section's records after its name and their count. */
 struct btf_ext_start {
 	uint32_t magic_version_flags;
 	uint32_t header_size;
 	uint32_t functions_offset, functions_size;
-	uint32_t lines_offset, lines_size;
+	struct part {
+		uint32_t offset, size;
+	} lines, relocations;
 };
 
 static const char *section_name(const struct reader *r, const GElf_Shdr *header)
@@ -155,6 +157,18 @@ static void refer_to_map(struct reader *r, struct insn *insn, size_t section, ui
 	set_broken(insn, "this refers to .maps, but to no map in it");
 }
 
+static bool has_relocations(const struct reader *r, size_t index)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(r->obj->elf, section)))
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_REL &&
+		    header.sh_info == index)
+			return true;
+	return false;
+}
+
 static void refer_to_globals(struct reader *r, struct insn *insn, size_t index,
 			     const GElf_Shdr *header)
 {
@@ -175,6 +189,11 @@ static void refer_to_globals(struct reader *r, struct insn *insn, size_t index,
 		return set_broken(
 			insn,
 			"this section of globals is empty, or over the limit of 1 MiB for constants and 2 GiB for variables");
+	if (has_relocations(r, index))
+		return set_broken(
+			insn,
+			"this uses a section of globals or constants that has a pointer in an initialiser\n"
+			"assign the pointer in a statement; for a table of strings, use `char names[][N]`");
 	btf_id = obj->btf ? btf__find_by_name_kind(obj->btf, name, BTF_KIND_DATASEC) : 0;
 	*vec_push(obj->maps) = (struct map_def){
 		.name = must(strdup(name)),
@@ -258,45 +277,66 @@ static void spread_lines(struct code *code)
 	}
 }
 
-/* Lines only improve messages, so whatever is wrong with them just ends the reading. */
-static void read_lines(struct reader *r)
+static void take_line(const struct reader *r, struct insn *insn, const void *record)
 {
-	Elf_Data *data = elf_getdata(find_section(r, ".BTF.ext"), NULL);
-	const struct btf *btf = r->obj->btf;
-	struct btf_ext_start start;
-	uint32_t record_size, head[2];
-	uint64_t at, end;
+	struct bpf_line_info info;
 
-	if (!btf || !data || !data->d_buf || data->d_size < sizeof(start))
+	memcpy(&info, record, sizeof(info));
+	if (!BPF_LINE_INFO_LINE_NUM(info.line_col))
 		return;
-	memcpy(&start, data->d_buf, sizeof(start));
-	at = (uint64_t)start.header_size + start.lines_offset;
-	end = at + start.lines_size;
-	if (end > data->d_size || start.lines_size < sizeof(record_size))
+	insn->file = btf__name_by_offset(r->obj->btf, info.file_name_off);
+	insn->line = BPF_LINE_INFO_LINE_NUM(info.line_col);
+}
+
+static void take_relocation(const struct reader *r, struct insn *insn, const void *record)
+{
+	(void)r;
+	(void)record;
+	set_broken(insn, "this needs a CO-RE relocation, and a GPU has no kernel's types\n"
+			 "for a kernel's arguments, use GPU_PROBE from <gpumap/probe.h>");
+}
+
+/* Both kinds of record start with their instruction's offset. Any damage just ends the reading. */
+static void read_part(const struct reader *r, const Elf_Data *data, uint64_t header_size,
+		      struct part part,
+		      void (*take)(const struct reader *r, struct insn *insn, const void *record))
+{
+	uint64_t at = header_size + part.offset, end = at + part.size;
+	const char *bytes = data->d_buf;
+	uint32_t record_size, head[2], offset;
+
+	if (end > data->d_size || part.size < sizeof(record_size))
 		return;
-	memcpy(&record_size, (char *)data->d_buf + at, sizeof(record_size));
+	memcpy(&record_size, bytes + at, sizeof(record_size));
 	if (record_size < sizeof(struct bpf_line_info))
 		return;
 
 	for (at += sizeof(record_size); at + sizeof(head) <= end;) {
-		size_t section;
+		size_t section, index;
 
-		memcpy(head, (char *)data->d_buf + at, sizeof(head));
-		section = elf_ndxscn(find_section(r, btf__name_by_offset(btf, head[0])));
+		memcpy(head, bytes + at, sizeof(head));
+		section = elf_ndxscn(find_section(r, btf__name_by_offset(r->obj->btf, head[0])));
 		for (at += sizeof(head); head[1]-- && at + record_size <= end; at += record_size) {
-			struct bpf_line_info info;
-			size_t index;
-
-			memcpy(&info, (char *)data->d_buf + at, sizeof(info));
-			index = code_index(r->code, section, info.insn_off);
-			if (index == NO_CODE || !BPF_LINE_INFO_LINE_NUM(info.line_col))
-				continue;
-			r->code->insns.at[index].file =
-				btf__name_by_offset(btf, info.file_name_off);
-			r->code->insns.at[index].line = BPF_LINE_INFO_LINE_NUM(info.line_col);
+			memcpy(&offset, bytes + at, sizeof(offset));
+			index = code_index(r->code, section, offset);
+			if (index != NO_CODE)
+				take(r, &r->code->insns.at[index], bytes + at);
 		}
 	}
+}
+
+static void read_btf_ext(const struct reader *r)
+{
+	Elf_Data *data = elf_getdata(find_section(r, ".BTF.ext"), NULL);
+	struct btf_ext_start start;
+
+	if (!r->obj->btf || !data || !data->d_buf || data->d_size < sizeof(start))
+		return;
+	memcpy(&start, data->d_buf, sizeof(start));
+	read_part(r, data, start.header_size, start.lines, take_line);
 	spread_lines(r->code);
+	if (start.header_size >= sizeof(start))
+		read_part(r, data, start.header_size, start.relocations, take_relocation);
 }
 
 int code_read(struct object *obj, struct code *code)
@@ -305,7 +345,7 @@ int code_read(struct object *obj, struct code *code)
 
 	if (reader_init(&r, obj, code) || read_instructions(&r) || read_relocations(&r))
 		return -1;
-	read_lines(&r);
+	read_btf_ext(&r);
 	return 0;
 }
 

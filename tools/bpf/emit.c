@@ -125,9 +125,11 @@ static void emit_start(struct emitter *e)
 	if (e->prog->once == ONCE_A_WARP)
 		put(e, "mov.u32 #w0, %%laneid;");
 	/* Not as one lop3: ptxas 13.0 then drops what the entry kept, in a kernel with no branch. */
-	if (e->prog->once == ONCE_A_BLOCK)
+	if (e->prog->once >= ONCE_A_BLOCK)
 		put(e,
 		    "mov.u32 #w0, %%tid.x; mov.u32 #w1, %%tid.y; mov.u32 #w2, %%tid.z; or.b32 #w0, #w0, #w1; or.b32 #w0, #w0, #w2;");
+	for (int axis = 'x'; e->prog->once == ONCE_A_GRID && axis <= 'z'; axis++)
+		put(e, "mov.u32 #w1, %%ctaid.%c; or.b32 #w0, #w0, #w1;", axis);
 	if (e->prog->once != ONCE_A_THREAD)
 		put(e, "setp.ne.u32 #p, #w0, 0; @#p bra $gm_return;");
 	put(e, "mov.b32 #turns, 0; mov.b32 #ended, 0; mov.b64 #since, 0;");

@@ -141,10 +141,10 @@ void emit_alu(struct emitter *e, const struct insn *insn, const struct site *sit
 
 static void emit_turn(struct emitter *e)
 {
-	put(e, "add.u32 #turns, #turns, 1; and.b32 #w0, #turns, %d;", TURNS_PER_CLOCK - 1);
+	put(e, "and.b32 #w0, #turns, %d; add.u32 #turns, #turns, 1; and.b32 #w0, #w0, #turns;",
+	    TURNS_PER_CLOCK - 1);
 	put(e, "setp.ne.u32 #p, #w0, 0; @#p bra $gm_turn%zu;", e->pc);
-	put(e, "mov.u64 #t0, %%globaltimer; setp.eq.u32 #p, #turns, %d; @#p mov.b64 #since, #t0;",
-	    TURNS_PER_CLOCK);
+	put(e, "mov.u64 #t0, %%globaltimer; setp.eq.u32 #p, #turns, 1; @#p mov.b64 #since, #t0;");
 	put(e, "sub.u64 #t0, #t0, #since; setp.gt.u64 #p, #t0, %llu;", MAX_LOOP_NS);
 	put(e, "setp.gt.or.u32 #p, #turns, %d, #p;", MAX_LOOP_TURNS);
 	put_stop_if(e, GPUMAP_STOP_LIMIT);
@@ -165,7 +165,9 @@ void emit_jump(struct emitter *e, const struct insn *insn, const struct site *si
 
 	if (insn->target <= e->pc)
 		emit_turn(e);
-	if (BPF_OP(insn->code) == BPF_JA)
+	if (!jump_may(insn, site, true))
+		return;
+	if (!jump_may(insn, site, false))
 		return put(e, "bra $gm_pc%u;", insn->target);
 
 	o = fetch_operands(e, insn);

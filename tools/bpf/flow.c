@@ -17,6 +17,7 @@
 #define KEEPING_WORK 32
 
 struct flow {
+	const struct object *obj;
 	struct program *prog;
 	size_t reg_count;
 	struct fact *regs; /* on the path being walked */
@@ -188,6 +189,20 @@ static struct fact printed(const struct flow *flow, const struct site *site)
 	return all;
 }
 
+/* All that the stack may hold in the @size bytes of an update's value. */
+static struct fact held(const struct flow *flow, const struct site *site, uint32_t size)
+{
+	struct access access = arg_access(site, 2, size);
+	struct fact all = constant(0);
+	unsigned int frame, offset;
+
+	if (!access_is_fixed(&access, &frame, &offset))
+		return any_number;
+	for (unsigned int at = offset & ~7U; at < offset + size; at += 8)
+		merge(&all, &flow->regs[SLOT_REG(frame, at)]);
+	return all;
+}
+
 static void step_call(struct flow *flow, const struct insn *insn, struct site *site)
 {
 	const struct helper *helper = helper_find(insn->imm);
@@ -201,6 +216,13 @@ static void step_call(struct flow *flow, const struct insn *insn, struct site *s
 			*result = (struct fact){ .kinds = KIND_ZERO | KIND_VALUE,
 						 .known = true,
 						 .maps = site->args[0].maps };
+		break;
+	case SHAPE_UPDATE:
+		site->args[4] =
+			fact_only_map(&site->args[0]) < 0 ?
+				any_number :
+				held(flow, site,
+				     flow->obj->maps.at[fact_only_map(&site->args[0])].value_size);
 		break;
 	case SHAPE_RESERVE:
 		*result = reserved(flow, insn, &site->args[1]);
@@ -247,7 +269,8 @@ static void step_jump(struct flow *flow, const struct insn *insn, const struct s
 	tested.kinds &= ~KIND_NOUGHT;
 	if (tests_null && BPF_OP(insn->code) == BPF_JNE)
 		flow->regs[insn->dst] = tested;
-	reach(flow, insn->target);
+	if (jump_may(insn, site, true))
+		reach(flow, insn->target);
 	flow->regs[insn->dst] = tests_null && BPF_OP(insn->code) == BPF_JEQ ? tested : site->dst;
 }
 
@@ -278,7 +301,9 @@ static void walk(struct flow *flow, size_t pc)
 	memcpy(flow->regs, flow->merged[pc], flow->reg_count * sizeof(struct fact));
 	do {
 		step(flow, &prog->insns.at[pc], &prog->sites[pc]);
-		if (!insn_falls_through(&prog->insns.at[pc]))
+		if (prog->insns.at[pc].code == OP_EXIT ||
+		    (insn_is_jump(&prog->insns.at[pc]) &&
+		     !jump_may(&prog->insns.at[pc], &prog->sites[pc], false)))
 			return;
 	} while (!prog->sites[++pc].is_target);
 	reach(flow, pc);
@@ -298,10 +323,11 @@ static void start(struct flow *flow)
 	reach(flow, 0);
 }
 
-int program_flow(struct program *prog)
+int program_flow(const struct object *obj, struct program *prog)
 {
 	size_t count = prog->insns.count;
 	struct flow flow = {
+		.obj = obj,
 		.prog = prog,
 		.reg_count = REG_COUNT(prog->frames),
 		.regs = xcalloc(REG_COUNT(prog->frames), sizeof(struct fact)),

@@ -7,7 +7,9 @@
 
 #define HELPER_RESERVE 131
 #define HELPER_LOOP 181 /* link.c turns it into instructions */
-#define CALLBACK_ADVICE "bpf_loop needs to be given a function by its name"
+#define MERGE_ADVICE \
+	"\nif clang has made one call of two in an if and its else, put asm volatile(\"\") after one"
+#define CALLBACK_ADVICE "bpf_loop needs to be given a function by its name" MERGE_ADVICE
 
 /* Helpers of one shape differ only in their row of the table. */
 enum shape {

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "insn.h"
 
+/* Later than RFC 9669. */
+#define LOAD_ACQUIRE 0x100
+#define STORE_RELEASE 0x110
+
 static const char unknown[] = "unknown instruction";
 
 static const char *alu_invalid(const struct insn *insn)
@@ -49,6 +53,8 @@ static const char *atomic_invalid(const struct insn *insn)
 {
 	int64_t op = insn->imm & ~BPF_FETCH;
 
+	if (insn->imm == LOAD_ACQUIRE || insn->imm == STORE_RELEASE)
+		return "a load-acquire or a store-release: use a volatile access and bpf_gpu_membar()";
 	if (insn_size(insn) < 4)
 		return unknown;
 	if (insn->imm == BPF_XCHG || insn->imm == BPF_CMPXCHG)

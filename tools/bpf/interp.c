@@ -107,9 +107,11 @@ static struct reg immediate(const struct machine *m, const struct insn *insn)
 
 static bool may_loop(struct machine *m)
 {
-	if (++m->turns % TURNS_PER_CLOCK)
+	uint32_t before = m->turns++;
+
+	if (before & m->turns & (TURNS_PER_CLOCK - 1))
 		return true;
-	if (m->turns == TURNS_PER_CLOCK)
+	if (!before)
 		m->looping_since = gpumap_now();
 	return m->turns <= MAX_LOOP_TURNS && gpumap_now() - m->looping_since <= MAX_LOOP_NS;
 }
@@ -164,6 +166,8 @@ static void start(struct machine *m, const struct gpu_ctx *ctx)
 
 static bool fires(const struct program *prog)
 {
+	if (prog->once == ONCE_A_GRID)
+		return !gpumap_thread_number();
 	if (prog->once == ONCE_A_BLOCK)
 		return !gpumap_rank_in_block();
 	return prog->once == ONCE_A_THREAD || !gpumap_lane_id();

@@ -55,6 +55,8 @@ static int measure(const struct program *prog, const struct insn *body, size_t a
 		const struct insn *insn = &body[pc];
 		const char *problem = insn_invalid(insn);
 
+		if (insn->ref == REF_BROKEN)
+			return insn_fail(prog, insn, "%s", insn->problem);
 		if (problem)
 			return insn_fail(prog, insn, "%s (opcode %#04x)", problem, insn->code);
 		if (insn_is_jump(insn) && jump_target(insn, pc) < 0)

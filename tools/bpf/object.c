@@ -46,8 +46,8 @@ static const struct {
 	{ "kretprobe.warp/", ATTACH_EXIT, ONCE_A_WARP, NULL },
 	{ "kretprobe.block/", ATTACH_EXIT, ONCE_A_BLOCK, NULL },
 	{ "kprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
-	{ "launch/", ATTACH_LAUNCH, ONCE_A_THREAD, NULL },
-	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_THREAD, NULL },
+	{ "launch/", ATTACH_LAUNCH, ONCE_A_GRID, NULL },
+	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_GRID, NULL },
 };
 
 static char libbpf_warning[512];
@@ -169,13 +169,37 @@ static int link_programs(struct object *obj, const struct code *code, const char
 	return fail("%s has no GPU program: put a function in SEC(\"kprobe/KERNEL\")", path);
 }
 
+/* BPF_KPROBE reads the registers of a CPU, and would find other words in their places. */
+static int check_context_types(const struct object *obj)
+{
+	vec_for_each(prog, obj->programs) {
+		int id = obj->btf ? btf__find_by_name_kind(obj->btf, prog->name, BTF_KIND_FUNC) : 0;
+		const struct btf_type *type =
+			id > 0 ? btf__type_by_id(obj->btf, btf__type_by_id(obj->btf, id)->type) :
+				 NULL;
+
+		if (prog->attach == ATTACH_NONE || !program_uses_context(prog) || !type ||
+		    !btf_is_func_proto(type) || !btf_vlen(type))
+			continue;
+		type = btf__type_by_id(obj->btf, btf_params(type)->type);
+		if (btf_is_ptr(type) &&
+		    strstr(btf__name_by_offset(obj->btf,
+					       btf__type_by_id(obj->btf, type->type)->name_off),
+			   "pt_regs"))
+			return fail("%s reads a struct pt_regs, which a GPU has none of\n"
+				    "use GPU_PROBE from <gpumap/probe.h> in place of BPF_KPROBE",
+				    prog->name);
+	}
+	return 0;
+}
+
 int object_load(struct object *obj, const char *path)
 {
 	struct code code = { 0 };
 	bool failed;
 
 	failed = open_file(obj, path) || read_maps(obj) || code_read(obj, &code) ||
-		 link_programs(obj, &code, path) || object_check(obj);
+		 link_programs(obj, &code, path) || object_check(obj) || check_context_types(obj);
 	code_free(&code);
 	return -failed;
 }

@@ -36,11 +36,12 @@
 #define MAX_KEY_SIZE 512
 #define MAX_HASH_ENTRIES (1 << 28)
 
-/* One call of a probe ends after this many backward jumps, or this long after its 1024th. */
+/* One call of a probe ends after this many backward jumps, or this long after its first. */
 #ifndef MAX_LOOP_TURNS
 #define MAX_LOOP_TURNS (1 << 20)
 #endif
 #define MAX_LOOP_NS 2000000000ULL
+/* The clock is read after 1, 2, 4 and so on, and from then on at least this often. */
 #define TURNS_PER_CLOCK 1024
 
 /*
@@ -131,7 +132,7 @@ struct site {
 		struct {
 			struct fact dst, src;
 		};
-		/* Of a helper. bpf_trace_vprintk's fifth is all that its array may hold. */
+		/* Of a helper. After those of an update or a vprintk, all that its data may hold. */
 		struct fact args[5];
 	};
 };
@@ -155,6 +156,11 @@ struct map_def {
 	uint32_t key_btf, value_btf; /* 0 if untyped */
 	enum gpumap_map_access access;
 	unsigned int uses; /* enum use */
+	/* For a hash, whose values may have members that describe a key beside those that count. */
+	uint64_t added; /* which of a value's first 64 four-byte parts are added to */
+	bool adds_anywhere; /* and others may be */
+	bool inserts_data; /* an update's value may be other than zeroes */
+	uint64_t sources; /* the maps that such values come from */
 	bool in_device; /* a context works on device memory, which is published by copy */
 	bool combined; /* a warp's adds to one word are made as one */
 	uint32_t shards; /* of an array; warps add to different ones */
@@ -193,6 +199,7 @@ enum once {
 	ONCE_A_THREAD,
 	ONCE_A_WARP,
 	ONCE_A_BLOCK,
+	ONCE_A_GRID,
 };
 
 struct frame_use {
@@ -271,7 +278,7 @@ const char *insn_stop_reason(const struct insn *insn, enum gpumap_stop why);
 void program_drop_fetches(struct program *prog);
 
 /* flow.c */
-int program_flow(struct program *prog);
+int program_flow(const struct object *obj, struct program *prog);
 /* What an arithmetic instruction gives. */
 struct fact alu_fact(const struct insn *insn, const struct site *site);
 
@@ -293,6 +300,12 @@ bool object_uses_device(const struct object *obj);
 static inline bool program_uses_context(const struct program *prog)
 {
 	return prog->frame[prog->context_frame].lowest < FRAME_SIZE;
+}
+
+/* Under `gpumap exec`, which has one kernel for all programs. */
+static inline bool program_runs_last(const struct program *prog)
+{
+	return prog->attach == ATTACH_EXIT || prog->attach == ATTACH_LAUNCH_RETURN;
 }
 
 static inline enum gpumap_map_type array_type(const struct map_def *map)

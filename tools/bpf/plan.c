@@ -56,6 +56,18 @@ static void place(struct map_def *map, const struct plan *plan, uint64_t size)
 			!(map->uses & (USE_READ | USE_WRITE | USE_ATOMIC));
 }
 
+static void plan_hash(const struct object *obj, struct map_def *map, const struct plan *plan)
+{
+	map->slots =
+		power_of_two((map->max_entries <= ROOMY_ENTRIES ? 4ULL : 2ULL) * map->max_entries);
+	place(map, plan, map->slots * (32ULL + map->key_size + map->value_size));
+	for_each_bit(i, map->sources)
+		map->inserts_data |= !!(obj->maps.at[i].uses & USE_CHANGES);
+	/* There is no telling what counts from what describes. */
+	if (map->adds_anywhere && map->inserts_data)
+		map->access = GPUMAP_ACCESS_EXCLUSIVE;
+}
+
 static void plan_array(struct map_def *map, const struct plan *plan)
 {
 	if (map->per_thread && (plan->threads || plan->launch_threads))
@@ -99,10 +111,7 @@ void object_plan(struct object *obj, const struct plan *plan)
 		} else if (map->storage == STORAGE_RING) {
 			plan_ring(map, plan);
 		} else if (map->storage == STORAGE_HASH) {
-			map->slots =
-				power_of_two((map->max_entries <= ROOMY_ENTRIES ? 4ULL : 2ULL) *
-					     map->max_entries);
-			place(map, plan, map->slots * (32ULL + map->key_size + map->value_size));
+			plan_hash(obj, map, plan);
 		}
 	}
 }

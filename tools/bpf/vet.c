@@ -99,6 +99,9 @@ int object_vet(const struct object *obj)
 			return object_damaged("a section lies outside the file, or has no name");
 		if (header.sh_type == SHT_NOBITS && strncmp(name, ".bss", 4) != 0)
 			return object_damaged("a section has no contents");
+		if (!strcmp(name, ".jumptables"))
+			return fail(
+				"it has jump tables: build it with -fno-jump-tables, or -mcpu=v3");
 		if (header.sh_size > INT32_MAX)
 			return fail("its section %s is over the limit of 2 GiB", name);
 		if (header.sh_type == SHT_SYMTAB && vet_symbols(obj->elf, &header, data))

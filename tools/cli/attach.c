@@ -70,7 +70,7 @@ static void choose_code(const struct attacher *attacher, const struct kernel *ke
 			append(&insert->access,
 			       xasprintf("\tcall " ACCESS_FUNCTION ", %s;\n", i, ACCESS_ARGUMENTS));
 		else
-			append(prog->attach == ATTACH_EXIT ? &insert->exit : &insert->entry,
+			append(program_runs_last(prog) ? &insert->exit : &insert->entry,
 			       must(strdup(attacher->code[i])));
 		insert->uses_context |= program_uses_context(prog);
 	}

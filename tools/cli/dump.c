@@ -195,10 +195,12 @@ void dump_maps(struct session *session, uint64_t elapsed_ns)
 		    (!json && def->name[0] == '_'))
 			continue;
 		entries = dump_store(session, store, NULL, session->out, json, elapsed_ns);
-		if (!json && !elapsed_ns && def->storage == STORAGE_HASH &&
+		if (!elapsed_ns && def->storage == STORAGE_HASH && def->uses & USE_INSERT &&
 		    entries >= def->max_entries)
-			warn("map `%s` has all the %u entries that it has room for: it may have refused more",
-			     def->name, def->max_entries);
+			session_problem(
+				session,
+				"map `%s` has all the %u entries that it has room for: it may have refused more",
+				def->name, def->max_entries);
 	}
 	fflush(session->out);
 }

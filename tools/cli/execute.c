@@ -25,8 +25,7 @@ static void run_thread(const struct object *obj, const struct gpumap_table *tabl
 {
 	for (int at_exit = 0; at_exit < 2; at_exit++)
 		vec_for_each(prog, obj->programs)
-			if (prog->attach != ATTACH_NONE &&
-			    (prog->attach == ATTACH_EXIT) == at_exit &&
+			if (prog->attach != ATTACH_NONE && program_runs_last(prog) == at_exit &&
 			    !program_run(obj, prog, table, &ctx))
 				return;
 }

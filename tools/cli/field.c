@@ -106,7 +106,10 @@ bool type_is_signed(const struct btf_type *type)
 	if (btf_is_int(type))
 		return btf_int_encoding(type) & BTF_INT_SIGNED;
 	/* Before clang 15 no enum says that it is signed. */
-	return btf_is_enum(type) || (btf_is_enum64(type) && btf_kflag(type));
+	for (int i = 0; btf_is_enum(type) && i < btf_vlen(type); i++)
+		if (btf_enum(type)[i].val < 0)
+			return true;
+	return btf_is_any_enum(type) && btf_kflag(type);
 }
 
 const char *enum_at(const struct shape *shape, const struct btf_type *type, uint32_t index,

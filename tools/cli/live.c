@@ -15,6 +15,7 @@ struct query {
 	char *name, *key, *value;
 	struct store *store; /* NULL for all */
 	FILE *out;
+	char *named; /* which bytes of the value its text gives */
 	size_t found;
 };
 
@@ -112,7 +113,7 @@ static int serve_write(struct query *q)
 	/* A new base is reckoned from what the contexts have added so far. */
 	if (def->in_device && def->access != GPUMAP_ACCESS_EXCLUSIVE && serve_flush(q))
 		return -ETIMEDOUT;
-	return q->store->ops->write(q->store, q->key, q->value, q->request.flags);
+	return q->store->ops->write(q->store, q->key, q->value, q->named, q->request.flags);
 }
 
 static int (*const handlers[])(struct query *q) = {
@@ -126,6 +127,20 @@ static void copy_entry(void *arg, const struct entry *entry)
 	struct query *q = arg;
 
 	memcpy(q->value, entry->value, (size_t)q->store->def->value_size * q->store->def->threads);
+}
+
+/* A byte that @text leaves alone stays all zeroes, and all ones. */
+static char *find_named(const struct shape *shape, const char *text, size_t threads)
+{
+	char *named = xcalloc(threads, shape->size);
+	uint8_t *ones = memset(xcalloc(1, shape->size), 0xff, shape->size);
+
+	value_parse(shape, text, named);
+	value_parse(shape, text, ones);
+	for (size_t i = 0; i < threads * shape->size; i++)
+		named[i] = named[i % shape->size] || ones[i % shape->size] != 0xff;
+	free(ones);
+	return named;
 }
 
 /* A value's text changes what it names and leaves the rest, in every thread's value. */
@@ -145,6 +160,8 @@ static int parse_operands(struct query *q)
 	for (size_t i = 0; !err && q->value && i < def->threads; i++)
 		if (value_parse(&value, value_text, q->value + i * value.size))
 			err = refuse(EINVAL, "the value: %s", failure());
+	if (!err && q->value)
+		q->named = find_named(&value, value_text, def->threads);
 	free(key_text);
 	free(value_text);
 	return err;
@@ -219,4 +236,5 @@ void live_answer(struct session *session, int sock, pid_t pid)
 	free(q.name);
 	free(q.key);
 	free(q.value);
+	free(q.named);
 }

@@ -103,6 +103,8 @@ static int write_text(const struct shape *shape, const struct field *field,
 	if (!scan_name(shape, field, type, text, &word) &&
 	    scan_integer(text, bits, type_is_signed(type), &word))
 		return -1;
+	if (btf_is_int(type) && btf_int_encoding(type) & BTF_INT_BOOL && word > 1)
+		return fail("`%s` is not true or false", text);
 	write_bits(data, field->offset, bits, word);
 	return 0;
 }
@@ -169,6 +171,7 @@ int field_parse(const struct shape *shape, const struct field *field, const char
 	size_t size;
 	const struct btf_type *type = field_type(shape, field, &size);
 	enum json_tokener_error error;
+	json_tokener *parser;
 	json_object *value;
 	int err;
 
@@ -177,7 +180,11 @@ int field_parse(const struct shape *shape, const struct field *field, const char
 						       write_untyped(text, data, shape->size);
 	if (*text != '"' && (type_is_text(shape, type) || !type_has_fields(type)))
 		return write_text(shape, field, type, size, text, data);
-	value = json_tokener_parse_verbose(text, &error);
+	parser = must(json_tokener_new());
+	json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
+	value = json_tokener_parse_ex(parser, text, strlen(text) + 1);
+	error = json_tokener_get_error(parser);
+	json_tokener_free(parser);
 	if (error)
 		return fail("`%s` is not JSON: %s", text, json_tokener_error_desc(error));
 	err = write_json(shape, field, value, data);

@@ -59,8 +59,12 @@ struct store_ops {
 	bool (*retire)(struct store *store, struct share *share);
 	/* A ring has neither of these. The first gives the entries of @key, or all if that is NULL. */
 	void (*each)(struct store *store, const void *key, entry_fn fn, void *arg);
-	/* An update, or a delete if @value is NULL. Returns 0, or a negative errno after fail(). */
-	int (*write)(struct store *store, const void *key, const void *value, uint64_t flags);
+	/*
+	 * An update, or a delete if @value is NULL. @named, if given, is true for each byte that is meant
+	 * to change. Returns 0, or a negative errno after fail().
+	 */
+	int (*write)(struct store *store, const void *key, const void *value, const char *named,
+		     uint64_t flags);
 };
 
 extern const struct store_ops array_store, hash_store, ring_store;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "store.h"
+#include "userlib/internal.h"
 
 static int array_open(struct store *store)
 {
@@ -67,9 +68,10 @@ static void array_each(struct store *store, const void *only, entry_fn fn, void 
 	free(value);
 }
 
-static int array_write(struct store *store, const void *key, const void *value, uint64_t flags)
+static int array_write(struct store *store, const void *key, const void *value, const char *named,
+		       uint64_t flags)
 {
-	int err = value ? gpumap_map_update(store->array, key, value, flags) :
+	int err = value ? gpumap_map_update_named(store->array, key, value, named, flags) :
 			  gpumap_map_delete(store->array, key);
 
 	if (err)

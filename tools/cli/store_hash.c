@@ -81,7 +81,7 @@ static void take(struct findings *findings, const struct hash *hash,
 		 const struct gpumap_hash_slot *slot, unsigned int context)
 {
 	size_t size = hash_slot_size(hash) - sizeof(*slot);
-	uint64_t tag = load_acquire(&slot->tag), *words;
+	uint64_t tag = load_acquire(&slot->tag) & ~GPUMAP_HASH_TAKEN, *words;
 
 	if (!(tag & GPUMAP_HASH_LIVE))
 		return;
@@ -127,14 +127,35 @@ static int compare_found(const void *a, const void *b, void *def)
 			       (int)((const struct found *)b)->context;
 }
 
-static void add_values(const struct map_def *def, uint64_t *to, const uint64_t *from)
+static bool is_added(const struct map_def *def, uint32_t offset)
 {
-	for (uint32_t i = 0; i < hash_words(def->value_size); i++) {
-		if (def->access == GPUMAP_ACCESS_ADD64)
-			to[i] += from[i];
-		else
-			to[i] = ((to[i] >> 32) + (from[i] >> 32)) << 32 |
-				(uint32_t)(to[i] + from[i]);
+	return def->adds_anywhere || (offset / 4 < 64 && def->added >> offset / 4 & 1);
+}
+
+/* Do the contexts agree on all that they do not add to? */
+static bool can_sum(const struct map_def *def, const struct found *first, size_t count)
+{
+	const char *value = (const char *)(first->words + hash_words(def->key_size));
+
+	for (size_t i = 1; i < count; i++) {
+		const char *other = (const char *)(first[i].words + hash_words(def->key_size));
+
+		for (uint32_t at = 0; at < def->value_size; at++)
+			if (!is_added(def, at) && value[at] != other[at])
+				return false;
+	}
+	return def->access != GPUMAP_ACCESS_EXCLUSIVE;
+}
+
+static void add_values(const struct map_def *def, char *to, const char *from)
+{
+	uint32_t size = def->access == GPUMAP_ACCESS_ADD64 ? 8 : 4;
+
+	for (uint32_t at = 0; at < def->value_size; at += size) {
+		uint64_t sum = word_of(to + at, size, 0) + word_of(from + at, size, 0);
+
+		if (is_added(def, at))
+			memcpy(to + at, &sum, size);
 	}
 }
 
@@ -142,8 +163,7 @@ static void add_values(const struct map_def *def, uint64_t *to, const uint64_t *
 static void join(const struct map_def *def, struct found *first, size_t count, entry_fn fn,
 		 void *arg)
 {
-	bool summed = def->access != GPUMAP_ACCESS_EXCLUSIVE ||
-		      first->context == first[count - 1].context;
+	bool summed = first->context == first[count - 1].context || can_sum(def, first, count);
 	uint32_t skip = hash_words(def->key_size);
 
 	for (size_t i = 0; i < count; i++) {
@@ -153,7 +173,8 @@ static void join(const struct map_def *def, struct found *first, size_t count, e
 			fn(arg, &(struct entry){ first[i].words, first[i].words + skip,
 						 first[i].context });
 		else if (i)
-			add_values(def, first->words + skip, first[i].words + skip);
+			add_values(def, (char *)(first->words + skip),
+				   (char *)(first[i].words + skip));
 	}
 	if (summed)
 		fn(arg, &(struct entry){ first->words, first->words + skip, -1 });
@@ -182,11 +203,13 @@ static void hash_each(struct store *store, const void *key, entry_fn fn, void *a
 	free(all);
 }
 
-static int hash_write(struct store *store, const void *key, const void *value, uint64_t flags)
+static int hash_write(struct store *store, const void *key, const void *value, const char *named,
+		      uint64_t flags)
 {
 	struct hash hash = hash_in(store, store->hash);
 	int err = store->hash ? hash_change(&hash, key_at(store, key), value, flags) : -EBUSY;
 
+	(void)named;
 	if (err)
 		fail("%s", err == -EBUSY ? "probes change this hash, so the host may only read it" :
 			   err == -ENOENT ? "there is no such key" :

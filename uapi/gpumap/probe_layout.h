@@ -64,13 +64,13 @@ struct gpumap_hash_header {
 	uint64_t unused[15];
 };
 
-#define GPUMAP_HASH_TAKEN 1
+#define GPUMAP_HASH_TAKEN 1ULL
 #define GPUMAP_HASH_LIVE 2
 #define GPUMAP_HASH_LOCKED 1
 #define GPUMAP_HASH_REACH 2
 
 struct gpumap_hash_slot {
-	/* 0 if free, GPUMAP_HASH_TAKEN while it is filled, then the key's hash | LIVE. */
+	/* 0 if free, or the key's hash | LIVE. It has TAKEN while the value is being written. */
 	uint64_t tag;
 	/* Of the keys whose home this is: their reach * GPUMAP_HASH_REACH | LOCKED. */
 	uint64_t home;

@@ -19,6 +19,7 @@ struct {
 	_Bool flag;
 	short negative;
 	unsigned int low : 3, high : 9;
+	enum colour mixed : 2;
 	char name[8];
 	__u8 bytes[2];
 	float real;
@@ -48,6 +49,14 @@ __attribute__((noinline)) int fill(__u32 *squares, __u32 count)
 	return 0;
 }
 
+/* Its tests keep it safe, whatever it is called with. */
+__attribute__((noinline)) int guarded(__u32 *out, __u64 index)
+{
+	if (out && index < 16)
+		out[index] += 0x100 * primes[index % 8];
+	return 0;
+}
+
 static long add_until_100(__u32 index, void *sum)
 {
 	*(__u64 *)sum += index;
@@ -61,6 +70,8 @@ int language(struct gpu_ctx *ctx)
 	__u64 sum = 0;
 
 	set(&results, 0, gcd(84 * limit, 1071));
+	guarded(NULL, 0);
+	guarded(squares, 1000);
 	fill(squares, limit);
 	set(&results, 1, squares[(limit - 1) % 16]);
 	set(&results, 2, bpf_loop(limit, add_until_100, &sum, 0));
@@ -72,6 +83,7 @@ int language(struct gpu_ctx *ctx)
 	seeded *= 3;
 
 	shown.colour = BLUE;
+	shown.mixed = GREEN | BLUE;
 	shown.flag = 1;
 	shown.negative = -2;
 	shown.high = 300;

@@ -100,6 +100,11 @@ int refused(struct gpu_ctx *ctx)
 	bpf_loop(2, (void *)*value, &word, 0); /* refused: a function by its name */
 #elif CASE == 32
 	(&variable)[1] = 1; /* refused: outside the 8-byte value of `.bss` */
+#elif CASE == 33
+	*value = __builtin_preserve_access_index(ctx->kernel); /* refused: CO-RE */
+#elif CASE == 34
+	static const char *const names[] = { "a", "bb", "ccc" };
+	ebpf_puts(names[*value % 3]); /* refused: a pointer in an initialiser */
 #endif
 	return 0;
 }
