@@ -52,6 +52,8 @@ TEST_F_TIMEOUT(build, hits_are_exact_and_output_is_the_same, SLOW)
 	EXPECT_HITS(o, "together", 1, grid);
 	EXPECT_HITS(o, "scale", 5, 5 * THREADS);
 	EXPECT_HITS(o, "shift", 5, 5 * THREADS);
+	EXPECT_GT(number_at(kernel_in(&o, "wide"), "/registers/bare"), 0);
+	EXPECT_EQ(1024, number_at(kernel_in(&o, "wide"), "/max_threads/probed"));
 	EXPECT_EQ(NULL, strstr(o.err, "partly"));
 	EXPECT_NO_PROBLEM(o);
 }

@@ -142,8 +142,15 @@ static bool load_bundle(struct attempt *a)
 
 static bool measure(struct attempt *a)
 {
+	size_t size;
+
+	/* Of the loaders, that of modules takes no wrapper. */
 	if (!a->bare)
-		load_image(a->load, a->original, false, &a->bare);
+		load_image(a->load,
+			   a->load->is_library || !image_is_wrapper(a->original) ?
+				   a->original :
+				   image_extent(a->original, &size),
+			   false, &a->bare);
 	if (a->bare && count_kernels(a->load, a->handle) < count_kernels(a->load, a->bare))
 		return !gpumap_fail(EINVAL, "its PTX lacks kernels that its machine code has");
 	bundle_for_each(part, a->bundle) {
