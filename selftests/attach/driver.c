@@ -326,7 +326,7 @@ int main(int argc, char **argv)
 	int status;
 
 	for (int i = 1; i < argc; i++)
-		i += obey(argv[i], argv[i + 1] ? argv[i + 1] : "");
+		i += obey(argv[i], i + 1 < argc ? argv[i + 1] : "");
 	collect();
 	while (wait(&status) > 0)
 		check("a child", status);

@@ -9,9 +9,8 @@ FIXTURE(python){};
 FIXTURE_SETUP(python)
 {
 	NEED_GPU();
-	scratch_open();
 	setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
-	setenv("CUPY_CACHE_DIR", getenv("TMP"), 1);
+	setenv("CUPY_CACHE_DIR", scratch_open(), 1);
 }
 
 FIXTURE_TEARDOWN(python)

@@ -226,6 +226,7 @@ TEST_F(agent, a_cubin_of_nvrtc_has_no_probe_in_it_and_is_probed_in_later_runs)
 	EXPECT_EQ(1, probed_launches());
 	EXPECT_EQ(0, shell("cmp $TMP/bare $TMP/kept").status);
 	o = RUN("hits.bpf.o -- ./driver context 0 file $TMP/kept launch 1");
+	ASSERT_STATUS(0, o);
 	EXPECT_EQ(1, probed_launches());
 }
 

@@ -13,14 +13,16 @@
 #define UNSUPPORTED 77
 #define SLOW 300 /* seconds */
 
-static inline void scratch_open(void)
+/* Returns the folder. */
+static inline const char *scratch_open(void)
 {
-	char path[] = "/tmp/gpumap-test.XXXXXX";
+	static char path[] = "/tmp/gpumap-test.XXXXXX";
 
 	if (!mkdtemp(path))
 		abort();
 	setenv("TMP", path, 1);
 	setenv("GPUMAP_CACHE", path, 1);
+	return path;
 }
 
 #define SCRATCH_FIXTURE(name, ...)            \
