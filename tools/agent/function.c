@@ -8,6 +8,7 @@
 #include "launch.h"
 
 #define BUCKET_BITS 10
+#define UNPROBED_BITS 6
 
 /* The keys of a launch's `extra`. */
 #define EXTRA_BUFFER ((void *)1)
@@ -33,6 +34,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct function *buckets[1 << BUCKET_BITS];
 static uint64_t era = 1;
 
+/* Functions that this thread has found to have no probe. Their launches take no lock. */
+static __thread struct unprobed {
+	void *handle;
+	uint64_t era;
+} unprobed[1 << UNPROBED_BITS] __attribute__((tls_model("initial-exec")));
+
+static size_t hash_of(void *handle, unsigned int bits)
+{
+	return (uintptr_t)handle * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
 static void reset_lock(void)
 {
 	pthread_mutex_init(&lock, NULL);
@@ -51,8 +63,7 @@ void functions_expire(void)
 /* Called locked. A record is never freed, but the driver uses its handles again. */
 static struct function *record_of(void *handle)
 {
-	struct function **bucket =
-		&buckets[(uintptr_t)handle * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+	struct function **bucket = &buckets[hash_of(handle, BUCKET_BITS)];
 	struct function *function = *bucket;
 
 	while (function && function->handle != handle)
@@ -207,9 +218,12 @@ static void learn(void *handle, struct description *description)
 static bool look_up(void *handle, struct description *description)
 {
 	uint64_t now = __atomic_load_n(&era, __ATOMIC_RELAXED);
+	struct unprobed *seen = &unprobed[hash_of(handle, UNPROBED_BITS)];
 	struct function *function;
 	bool known, probed;
 
+	if (seen->handle == handle && seen->era == now)
+		return false;
 	pthread_mutex_lock(&lock);
 	function = record_of(handle);
 	known = function && function->era == now;
@@ -217,6 +231,8 @@ static bool look_up(void *handle, struct description *description)
 	if (probed)
 		*description = function->description;
 	pthread_mutex_unlock(&lock);
+	if (known && !probed)
+		*seen = (struct unprobed){ handle, now };
 	if (known)
 		return probed;
 
