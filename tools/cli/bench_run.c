@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* Runs the benchmark's programs, under `gpumap run` as anyone would, and checks what it printed. */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "bench.h"
+#include "capture.h"
 #include "cli.h"
+#include "progress.h"
 
 #define EXIT_SKIPPED 4
 #define START_TURNS 9
@@ -84,46 +82,26 @@ static int check(json_object *wanted, json_object *report)
 		    number_in(wanted, "value"));
 }
 
-static double now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
-
 /* Returns the status. What it says on stderr is shown only if that is not 0. */
 static int spawn(struct run *run, const char *const *argv, int out)
 {
-	int said = memfd_create("stderr", MFD_CLOEXEC), status = 0;
-	posix_spawn_file_actions_t actions;
-	double start = now_ms();
-	struct blob text;
-	pid_t pid;
+	int err = capture_file(), status;
+	uint64_t start = now_ns();
+	char *said;
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, said, STDERR_FILENO);
-	errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-	if (errno || waitpid(pid, &status, 0) < 0)
-		status = fail("cannot run %s: %m\nthe benchmark is built only where there is nvcc",
-			      argv[0]);
-	else
-		status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-	run->ms = now_ms() - start;
-	if (status > 0 && !blob_map(said, &text)) {
-		fwrite(text.data, 1, text.size, stderr);
-		blob_close(&text);
-	}
-	posix_spawn_file_actions_destroy(&actions);
-	close(said);
+	status = run_program((char *const *)argv, out, err, 0);
+	run->ms = (now_ns() - start) / 1e6;
+	said = capture_text(err);
+	if (status > 0)
+		fputs(said, stderr);
+	free(said);
 	return status;
 }
 
 /* Runs @command, which ends in NULL, with the probe @name in it unless that is NULL. */
-static int run_program(struct run *run, const char *name, const char *const *command)
+static int run_checked(struct run *run, const char *name, const char *const *command)
 {
-	int out = memfd_create("stdout", MFD_CLOEXEC), maps = memfd_create("maps", 0), status;
+	int out = capture_file(), maps = memfd_create("maps", 0), status;
 	char *gpumap = installed_file("bin/gpumap"), *output = xasprintf("/dev/fd/%d", maps);
 	char *probe = xasprintf("%s/%s.bpf.o", run->folder, name ? name : "");
 	char *consumer = xasprintf("%s/consumer.so", run->folder);
@@ -155,10 +133,9 @@ static int run_program(struct run *run, const char *name, const char *const *com
 	free(probe);
 	free(output);
 	free(gpumap);
-	return status > 0 && status != EXIT_SKIPPED ?
-		       fail("a program of the benchmark ended with status %d", status) :
-	       status < 0 ? -1 :
-			    0;
+	if (status > 0 && status != EXIT_SKIPPED)
+		return fail("a program of the benchmark ended with status %d", status);
+	return status < 0 ? -1 : 0;
 }
 
 static void add_start_sample(struct run *run, const char *variant)
@@ -178,14 +155,14 @@ static int compare_processes(struct run *run, const char *program, const char *r
 	bool is_start = !strcmp(row, "start");
 
 	if (!strcmp(row, "launch"))
-		return run_program(run, "launches",
+		return run_checked(run, "launches",
 				   (const char *[]){ program, row, "gpumap", NULL });
 	if (!is_start && find(run->samples, "row", "growth"))
 		return 0;
 	for (int i = 0; i < 3 * (is_start ? START_TURNS : 1); i++) {
 		const char *variant = variants[(i + i / 3) % 3];
 
-		if (run_program(
+		if (run_checked(
 			    run, strcmp(variant, "gpumap") ? NULL : "launches",
 			    (const char *[]){ program, is_start ? row : "memory", variant, NULL }))
 			return -1;
@@ -198,10 +175,10 @@ static int compare_processes(struct run *run, const char *program, const char *r
 static int time_mailboxes(struct run *run, const char *program)
 {
 	char *kernels = xasprintf("%s/kernels", run->folder);
-	int err = run_program(run, NULL, (const char *[]){ program, "--samples", NULL });
+	int err = run_checked(run, NULL, (const char *[]){ program, "--samples", NULL });
 
 	if (!err)
-		err = run_program(run, NULL, (const char *[]){ kernels, "slot", NULL });
+		err = run_checked(run, NULL, (const char *[]){ kernels, "slot", NULL });
 	free(kernels);
 	return err;
 }
@@ -216,14 +193,14 @@ static int run_job(struct run *run, const char *program, const struct row *const
 	case JOB_KERNELS:
 		for (size_t i = 0; i < count; i++)
 			command[i + 1] = rows[i]->name;
-		return run_program(run, "rows", command);
+		return run_checked(run, "rows", command);
 	case JOB_MAILBOX:
 		return time_mailboxes(run, program);
 	case JOB_TRITON:
-		return run_program(run, "matmul", (const char *[]){ "python3", program, NULL });
+		return run_checked(run, "matmul", (const char *[]){ "python3", program, NULL });
 	default:
 		/* Fills the caches. */
-		err = run_program(run, "launches",
+		err = run_checked(run, "launches",
 				  (const char *[]){ program, "start", "gpumap", NULL });
 		for (size_t i = 0; i < count && !err; i++)
 			err = compare_processes(run, program, rows[i]->name);
@@ -236,7 +213,11 @@ int bench_run(const struct row *const *rows, size_t count, json_object *samples)
 	static const char *const programs[] = { "kernels", "mailbox", "matmul.py", "launches" };
 	struct run run = { .folder = installed_file("lib/gpumap/bench"), .samples = samples };
 	char *program = xasprintf("%s/%s", run.folder, programs[rows[0]->job]);
-	int err = run_job(&run, program, rows, count);
+	int err =
+		access(program, F_OK) ?
+			fail("%s: %m\nthe benchmark is built only where there is nvcc, and is not in the packages",
+			     program) :
+			run_job(&run, program, rows, count);
 
 	free(program);
 	free(run.folder);
