@@ -383,7 +383,7 @@ int gpumap_map_next_key(struct gpumap_map *map, const void *key, void *next_key)
 int gpumap_map_attach(struct gpumap_map *map, struct gpumap_map **out)
 {
 	struct gpumap_buf_opts opts = { .sz = sizeof(opts), .label = map->label };
-	struct gpumap_map *copy;
+	struct gpumap_map *copy = NULL;
 	int err;
 
 	if (map->is_copy)
@@ -398,7 +398,7 @@ int gpumap_map_attach(struct gpumap_map *map, struct gpumap_map **out)
 	if (map->buf->backing != GPUMAP_BACKING_FOREIGN)
 		opts.backing = map->buf->backing;
 	err = map_alloc(&map->info, sharded_size(&map->info), &opts, &copy);
-	if (err)
+	if (!copy)
 		return err;
 	copy->is_copy = true;
 	gpumap_resource_remove(&copy->resource);

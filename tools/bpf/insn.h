@@ -58,7 +58,7 @@ static inline unsigned int insn_size(const struct insn *insn)
 
 static inline uint64_t low_bytes(unsigned int size)
 {
-	return size < 8 ? (1ULL << 8 * size) - 1 : UINT64_MAX;
+	return UINT64_MAX >> (-8 * size & 63);
 }
 
 static inline uint64_t sign_extend(uint64_t value, unsigned int bits)

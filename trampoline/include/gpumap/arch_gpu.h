@@ -58,7 +58,7 @@ GPUMAP_FN void gpumap_spin(uint32_t cycles)
 	uint32_t start, now;
 
 	asm volatile("mov.u32 %0, %%clock;" : "=r"(start) : : "memory");
-	do
+	do /* NOLINT(bugprone-infinite-loop): the asm sets @now */
 		asm volatile("mov.u32 %0, %%clock;" : "=r"(now) : : "memory");
 	while (now - start < cycles);
 }
