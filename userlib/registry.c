@@ -89,11 +89,6 @@ void gpumap_registry_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-struct gpumap_home *gpumap_registry_homes(void)
-{
-	return homes;
-}
-
 static int plant_witness(struct gpumap_home *home)
 {
 	struct gpumap_visit visit;

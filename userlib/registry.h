@@ -38,7 +38,6 @@ int gpumap_registry_enter(struct gpumap_home **home, struct gpumap_visit *visit)
 void gpumap_registry_leave(struct gpumap_visit *visit);
 
 /* The caller of these holds the lock. */
-struct gpumap_home *gpumap_registry_homes(void);
 void gpumap_holding_add(struct gpumap_home *home, struct gpumap_holding *holding);
 /* @what completes "cannot ...". */
 int gpumap_holding_release(struct gpumap_holding *holding, const char *what);

@@ -73,6 +73,7 @@ TEST_F(contexts, memory_and_modules_reach_a_context_made_later)
 
 	EXPECT_FAILS(ENOENT, "no kernel named nope", gpumap_module_function(module, "nope", &ptr));
 	EXPECT_FAILS(ENOENT, "no variable", gpumap_module_variable(module, "nope", &ptr, NULL));
+	EXPECT_EQ(0, gpumap_module_free(module));
 	EXPECT_GT(0, gpumap_module_add("no PTX", 6, &module));
 	EXPECT_TRUE(rig_said("cannot load a module"));
 	EXPECT_EQ(two, current());
