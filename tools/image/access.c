@@ -181,9 +181,17 @@ void access_declare(struct access_writer *writer, struct token token)
 			type = token;
 		else if (!strchr(",<>0123456789", *token.at))
 			*vec_push(writer->registers) =
-				(struct declared_register){ type, token,
-							    *ptx_next(token).at == '<' };
+				(struct declared_register){ type, token, *ptx_next(token).at == '<',
+							    writer->depth };
 	}
+}
+
+void access_scope(struct access_writer *writer, struct token brace)
+{
+	writer->depth += *brace.at == '{' ? 1 : -1;
+	while (writer->registers.count &&
+	       writer->registers.at[writer->registers.count - 1].depth > writer->depth)
+		writer->registers.count--;
 }
 
 /* Is @name a register whose type ends in @suffix? The latest declaration counts. */

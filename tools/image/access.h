@@ -17,6 +17,7 @@ enum sighting access_at(struct token token);
 struct declared_register {
 	struct token type, name;
 	bool is_range; /* "%r<9>" */
+	size_t depth;
 };
 
 /* Writes the calls in one function. */
@@ -24,7 +25,8 @@ struct access_writer {
 	FILE *out;
 	const char *calls; /* with the arguments ACCESS_ARGUMENTS */
 	bool keeps_carry; /* the function uses the carry flag, which a call does not preserve */
-	vec(struct declared_register) registers;
+	vec(struct declared_register) registers; /* those in scope */
+	size_t depth; /* of braces */
 };
 
 #define ACCESS_REGISTERS \
@@ -33,6 +35,8 @@ struct access_writer {
 
 /* To be called at each .reg, as the body is written. */
 void access_declare(struct access_writer *writer, struct token directive);
+/* And at each brace. */
+void access_scope(struct access_writer *writer, struct token brace);
 /* What goes before an ACCESS_SEEN. @guard is its '@', or has no length. */
 void access_put(const struct access_writer *writer, struct token guard, struct token opcode);
 

@@ -78,11 +78,11 @@ static void extend_list(const struct patcher *p, struct editor *editor, struct t
 static void put_statements(const struct patcher *p, FILE *out, const struct ptx_function *function)
 {
 	unsigned int endings = function->is_kernel ? PTX_RET | PTX_EXIT : PTX_EXIT;
-	struct access_writer writer = { out,
-					p->insert->access,
-					p->surveys[function - p->ptx->functions.at].own &
-						TRAIT_CARRY,
-					{ 0 } };
+	struct access_writer writer = {
+		.out = out,
+		.calls = p->insert->access,
+		.keeps_carry = p->surveys[function - p->ptx->functions.at].own & TRAIT_CARRY,
+	};
 	struct token last = { function->body - 1, 1 }, guard = { 0 }, token;
 	struct editor editor = { out, function->body };
 
@@ -100,6 +100,8 @@ static void put_statements(const struct patcher *p, FILE *out, const struct ptx_
 			extend_list(p, &editor, callee, ",", "%gm_home");
 		} else if (writer.calls && token_is(token, ".reg")) {
 			access_declare(&writer, token);
+		} else if (*token.at == '{' || *token.at == '}') {
+			access_scope(&writer, token);
 		} else if (writer.calls && access_at(token) == ACCESS_SEEN) {
 			copy_to(&editor, guard.length ? guard.at : token.at);
 			access_put(&writer, guard, token);
