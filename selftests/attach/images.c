@@ -192,6 +192,15 @@ TEST_F(text, what_cannot_be_patched_says_why)
 	}
 }
 
+TEST_F(text, launch_probes_patch_no_file_and_that_is_said)
+{
+	struct outcome o = shell("gpumap ptx launches.bpf.o add.ptx");
+
+	EXPECT_EQ(125, o.status);
+	EXPECT_HAS(o.err, "launch probes run in a module of their own");
+	EXPECT_EQ(NULL, strstr(o.err, "never launched"));
+}
+
 static struct outcome list_fatbin(struct fatbin_entry entry, size_t body_size)
 {
 	struct fatbin_header header = { FATBIN_MAGIC, 1, sizeof(header), body_size };

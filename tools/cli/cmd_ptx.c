@@ -22,6 +22,11 @@ static int print_if_patched(void *attacher, const struct module *module)
 	return print_text(attach_module(attacher, module));
 }
 
+static bool only_launch_probes(const struct attacher *attacher)
+{
+	return attach_wants(attacher) == (WANTS_KERNELS | WANTS_LAUNCH_PROBES);
+}
+
 static int print_first_patched(struct attacher *attacher, const char *path, uint32_t sm)
 {
 	struct blob file;
@@ -34,9 +39,13 @@ static int print_first_patched(struct attacher *attacher, const char *path, uint
 	if (result)
 		return result < 0 ? fail("%s: %s", path, failure()) : 0;
 	vec_for_each(prog, attacher->obj->programs)
-		if (prog->attach != ATTACH_NONE && attach_verdict(attacher, prog))
+		if (prog->attach != ATTACH_NONE && launch_bit(attacher->obj, prog) < 0 &&
+		    attach_verdict(attacher, prog))
 			warn("%s is not attached: %s", prog->name, failure());
-	return fail("no module of %s was patched", path);
+	return fail("no module of %s was patched%s", path,
+		    only_launch_probes(attacher) ?
+			    "\nlaunch probes run in a module of their own: name no file to see it" :
+			    "");
 }
 
 int cmd_ptx(const struct options *options)
@@ -49,7 +58,7 @@ int cmd_ptx(const struct options *options)
 		attacher_init(&attacher, &obj);
 		if (options->operands.count > 1)
 			err = print_first_patched(&attacher, options->operands.at[1], options->sm);
-		else if (attach_wants(&attacher) == (WANTS_KERNELS | WANTS_LAUNCH_PROBES))
+		else if (only_launch_probes(&attacher))
 			print_text(attach_launcher(&attacher));
 		else
 			print_text(attach_to_empty_kernel(&attacher,
