@@ -278,6 +278,26 @@ TEST_F(agent, the_status_and_signals_pass_through_and_the_maps_are_printed)
 	EXPECT_EQ(1, record_count(&o, "map"));
 }
 
+/* On a terminal of its own. Once @script has printed something, Python does @action. */
+static int status_on_terminal(const char *script, const char *action)
+{
+	return shell("python3 -c 'import os, pty, sys\n"
+		     "pid, terminal = pty.fork()\n"
+		     "if not pid: os.execvp(\"gpumap\", sys.argv[1:])\n"
+		     "os.read(terminal, 1)\n"
+		     "%s\n"
+		     "sys.exit(os.waitpid(pid, 0)[1] >> 8)' gpumap run light.bpf.o -- %s",
+		     action, script)
+		.status;
+}
+
+TEST_F(agent, the_terminal_reaches_a_target_that_it_does_not_signal_itself)
+{
+	EXPECT_EQ(128 + 2, status_on_terminal("timeout 9 sh -c 'echo; exec sleep 8'",
+					      "os.write(terminal, bytes([3]))"));
+	EXPECT_EQ(128 + 1, status_on_terminal("sh -c 'echo; exec sleep 8'", "os.close(terminal)"));
+}
+
 TEST_F(agent, a_killed_runner_leaves_the_target_running)
 {
 	/* The pipe is open until the target ends. */
@@ -324,6 +344,15 @@ TEST_F(agent, programs_with_no_gpu_work_behave_the_same)
 		EXPECT_HAS(o.err, "nothing was probed");
 	}
 	EXPECT_STREQ("3 2 1\n", shell("./next").out);
+}
+
+TEST_F(agent, a_program_with_address_sanitizer_runs)
+{
+	if (shell("echo 'int main(void) { return 7; }' | gcc -fsanitize=address -x c - -o $TMP/seven &&"
+		  "$TMP/seven")
+		    .status != 7)
+		SKIP(return, "needs GCC's AddressSanitizer");
+	EXPECT_EQ(7, RUN("light.bpf.o -- $TMP/seven").status);
 }
 
 FIXTURE(cache){};

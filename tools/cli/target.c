@@ -97,15 +97,24 @@ int target_start(struct target *target, char *const *command, const char *runner
 	return 0;
 }
 
+/*
+ * A terminal signals its whole process group, which the target may have left, as `timeout` does. A
+ * hang-up goes to the session's leader alone.
+ */
+static bool reached_target(const struct target *target, const struct signalfd_siginfo *info)
+{
+	return info->ssi_code == SI_KERNEL && getpgid(target->pid) == getpgrp() &&
+	       (info->ssi_signo != SIGHUP || getsid(0) != getpid());
+}
+
 bool target_ended(struct target *target)
 {
 	struct signalfd_siginfo info;
 	sigset_t none;
 	int status;
 
-	/* What the terminal sends has reached the whole process group already. */
 	while (read(target->signals, &info, sizeof(info)) == sizeof(info))
-		if (info.ssi_signo != SIGCHLD && info.ssi_code != SI_KERNEL)
+		if (info.ssi_signo != SIGCHLD && !reached_target(target, &info))
 			kill(target->pid, info.ssi_signo);
 	if (waitpid(target->pid, &status, WNOHANG) <= 0)
 		return false;
