@@ -18,7 +18,7 @@
 
 static pid_t owner; /* the process that has the thread */
 static sem_t asked, done;
-static bool exiting;
+static int exiting;
 
 static bool wait_for(sem_t *semaphore, long ms)
 {
@@ -52,7 +52,7 @@ static void *publish(void *unused)
 static void flush(bool last)
 {
 	if (__atomic_load_n(&owner, __ATOMIC_ACQUIRE) != getpid() ||
-	    __atomic_exchange_n(&exiting, last, __ATOMIC_RELAXED))
+	    __atomic_fetch_or(&exiting, last, __ATOMIC_RELAXED))
 		return;
 	sem_post(&asked);
 	wait_for(&done, FLUSH_TIMEOUT_MS);
