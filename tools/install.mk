@@ -6,7 +6,8 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 
 # The shell expands these, so that a folder may have any name.
-export DESTDIR PREFIX LIBDIR
+$(foreach name,DESTDIR PREFIX LIBDIR,$(eval \
+	install-library install-tools install-dkms: export $(name) := $$($(name))))
 TO_PREFIX := "$$DESTDIR$$PREFIX"
 TO_LIBDIR := "$$DESTDIR$$LIBDIR"
 TO_DKMS := "$$DESTDIR"/usr/src/gpumap-$(VERSION)
