@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Draws `gpumap bench --json`, from standard input, as SVG: the vector add's rows at 2^20."""
+"""Draws `gpumap bench --json`, from standard input, as SVG: the vector add's rows."""
 
 import json
 import math
@@ -24,7 +24,13 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def main() -> None:
-    rows = [row for row in map(json.loads, sys.stdin) if row.get("threads") == 1 << 20]
+    # By title and bar. Larger launches come later, and replace those that the host's speed sways.
+    rows: dict[str, dict[str, tuple[float, bool]]] = {}
+    for row in map(json.loads, sys.stdin):
+        for key, _, _ in BARS:
+            if row.get("threads") and key in row:
+                ratio = row[key]["median"] / row["bare"]["median"]
+                rows.setdefault(row["title"], {})[key] = ratio, row[key]["scaled"]
     if not rows:
         sys.exit("plot.py: the input has no row of the vector add")
     pitch = len(BARS) * BAR + GAP
@@ -36,18 +42,24 @@ def main() -> None:
         x = LEFT + power * DECADE
         parts += [box(x, TOP, 1, bottom - TOP, "#dddddd")]
         parts += [text(x, bottom + 14, f"10^{power}" if power else "1", "middle")]
-    parts += [text(LEFT, bottom + 34, "time, as a multiple of the bare kernel's (2^20 threads)")]
-    for number, row in enumerate(rows):
+    parts += [
+        text(
+            LEFT,
+            bottom + 34,
+            "time, as a multiple of the bare kernel's, at the largest size that ran",
+        )
+    ]
+    for number, (title, bars) in enumerate(rows.items()):
         top = TOP + number * pitch
-        parts += [text(LEFT - 8, top + 2 * BAR - 2, row["title"], "end")]
+        parts += [text(LEFT - 8, top + 2 * BAR - 2, title, "end")]
         for i, (key, _, colour) in enumerate(BARS):
-            if key not in row:
+            if key not in bars:
                 continue
-            ratio = row[key]["median"] / row["bare"]["median"]
+            ratio, scaled = bars[key]
             length = max(2, DECADE * math.log10(ratio))
             label = f"{ratio:.2f}" if ratio < 10 else f"{float(f'{ratio:.2g}'):,.0f}"
             parts += [box(LEFT, top + i * BAR, length, BAR - 2, colour)]
-            parts += [text(LEFT + length + 4, top + i * BAR + 10, "~" * row[key]["scaled"] + label)]
+            parts += [text(LEFT + length + 4, top + i * BAR + 10, "~" * scaled + label)]
     print(
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 44}"',
         'font-family="sans-serif" font-size="12">',
