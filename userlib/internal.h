@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <sys/socket.h>
 
 #include <gpumap.h>
 
@@ -79,6 +80,9 @@ int gpumap_copy_out(void *theirs, const void *ours, size_t size);
 /* For messages: "64 MiB". The text lasts until the end of the enclosing block. */
 const char *gpumap_size_text(char text[24], uint64_t bytes);
 #define SIZE_TEXT(bytes) gpumap_size_text((char[24]){ 0 }, bytes)
+
+/* Linux can report a packet socket's end just before its last message, so this looks twice. */
+ssize_t gpumap_recvmsg(int sock, struct msghdr *header, int flags);
 
 uint64_t gpumap_clock_ns(void);
 /* Starts a thread that takes none of the program's signals. Returns 0 or a negative errno. */

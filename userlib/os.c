@@ -1,10 +1,21 @@
 // SPDX-License-Identifier: MIT
-/* Threads and time. */
+/* Threads, time and sockets. */
 #include <signal.h>
 #include <string.h>
 #include <time.h>
 
 #include "internal.h"
+
+ssize_t gpumap_recvmsg(int sock, struct msghdr *header, int flags)
+{
+	size_t room = header->msg_controllen;
+	ssize_t got = recvmsg(sock, header, flags);
+
+	if (got)
+		return got;
+	header->msg_controllen = room;
+	return recvmsg(sock, header, flags);
+}
 
 uint64_t gpumap_clock_ns(void)
 {

@@ -159,7 +159,7 @@ int gpumap_buf_recv(int sock, const struct gpumap_share_opts *user_opts, struct 
 	if (err)
 		return err;
 	deadline = gpumap_clock_ns() + opts.timeout_ms * 1000000ULL;
-	while ((got = recvmsg(sock, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0)
+	while ((got = gpumap_recvmsg(sock, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0)
 		if (!wait_to_retry(sock, POLLIN, deadline))
 			return gpumap_fail(errno, "cannot receive a buffer: %m");
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sharing buffers between processes, over a socket and by name. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -193,6 +194,36 @@ TEST_F(share, names_mode_decides_who_opens_it)
 		EXPECT_EQ(0, rig_wait(child));
 		ASSERT_OK(gpumap_name_free(name));
 	}
+}
+
+static bool end_comes_early;
+
+/* Linux does this about once in 15,000 times, if the sender closes at once. */
+ssize_t recvmsg(int sock, struct msghdr *header, int flags)
+{
+	__typeof__(recvmsg) *real = dlsym(RTLD_NEXT, "recvmsg");
+
+	if (!end_comes_early)
+		return real(sock, header, flags);
+	end_comes_early = false;
+	header->msg_controllen = 0;
+	return 0;
+}
+
+TEST_F(share, buffer_arrives_though_the_end_is_reported_before_it)
+{
+	struct gpumap_buf *buf, *view;
+	int socks[2];
+
+	ASSERT_OK(gpumap_buf_alloc(SIZE, NULL, &buf));
+	ASSERT_EQ(0, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, socks));
+	ASSERT_OK(gpumap_buf_send(socks[0], buf, NULL));
+	close(socks[0]);
+	end_comes_early = true;
+	ASSERT_OK(gpumap_buf_recv(socks[1], NULL, &view));
+	EXPECT_FALSE(end_comes_early);
+	EXPECT_EQ(-ECONNRESET, gpumap_buf_recv(socks[1], NULL, &view));
+	close(socks[1]);
 }
 
 TEST_HARNESS_MAIN

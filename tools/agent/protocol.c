@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "protocol.h"
+#include "userlib/internal.h"
 
 union control {
 	struct cmsghdr header;
@@ -37,7 +38,7 @@ int message_receive(int sock, void *data, size_t size, struct fds *fds)
 				  .msg_iovlen = 1,
 				  .msg_control = &control,
 				  .msg_controllen = sizeof(control) };
-	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(sock, &message, MSG_CMSG_CLOEXEC));
+	ssize_t got = TEMP_FAILURE_RETRY(gpumap_recvmsg(sock, &message, MSG_CMSG_CLOEXEC));
 
 	fds->count = 0;
 	if (got < 0)
