@@ -12,18 +12,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "rig.h"
 
 #define SIZE (5 * KIB)
 #define THREADS 4
-
-#define CHECK(condition)                                                                         \
-	do {                                                                                     \
-		if (!(condition)) {                                                              \
-			printf("line %d: %s (%s)\n", __LINE__, #condition, gpumap_last_error()); \
-			exit(1);                                                                 \
-		}                                                                                \
-	} while (0)
 
 static int (*host_alloc)(void **ptr, size_t size, unsigned int flags);
 static int (*alloc_host)(void **ptr, size_t size);

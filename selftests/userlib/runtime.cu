@@ -10,13 +10,7 @@
 #include <gpumap.h>
 #include <gpumap/call.h>
 
-#define CHECK(condition)                                                                         \
-	do {                                                                                     \
-		if (!(condition)) {                                                              \
-			printf("line %d: %s (%s)\n", __LINE__, #condition, gpumap_last_error()); \
-			exit(1);                                                                 \
-		}                                                                                \
-	} while (0)
+#include "check.h"
 
 #define THREADS 77
 

@@ -3,8 +3,6 @@
  * Hooks the launches. A library loads into a context lazily, so this is where its table is due, and
  * launch probes go on the same stream. A launch that is being captured is left to graph.c.
  */
-#include <time.h>
-
 #include "hooks.h"
 #include "launch.h"
 
@@ -38,7 +36,6 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 {
 	static uint64_t launches;
 	struct launcher launcher;
-	struct timespec now;
 	int capturing = 0;
 	size_t gate;
 
@@ -49,9 +46,8 @@ static void open_bracket(struct bracket *bracket, const struct launch *launch, v
 	    CALL(cuStreamIsCapturing, stream, &capturing) || capturing ||
 	    !registry_launcher(&launcher))
 		return;
-	clock_gettime(CLOCK_MONOTONIC, &now);
 	bracket->stream = stream;
-	bracket->block.ctx.queued_ns = now.tv_sec * 1000000000ULL + now.tv_nsec;
+	bracket->block.ctx.queued_ns = gpumap_clock_ns();
 	/* Odd, and so no graph node's address. */
 	bracket->block.tag = __atomic_add_fetch(&launches, 2, __ATOMIC_RELAXED) | 1;
 	gate = bracket->block.tag / 2 % GATES;

@@ -121,12 +121,10 @@ static int check_memory(const struct checker *c)
 		return check_word(c, access, USE_READ, "this load");
 	if (BPF_CLASS(c->insn->code) == BPF_STX && check_set(c, &c->site->src))
 		return -1;
-	if (insn_is_atomic(c->insn))
-		note_added(c, &access);
-	if (insn_is_atomic(c->insn))
-		return check_word(c, access, c->insn->imm == BPF_ADD ? add : USE_ATOMIC,
-				  "this atomic");
-	return check_word(c, access, USE_WRITE, "this store");
+	if (!insn_is_atomic(c->insn))
+		return check_word(c, access, USE_WRITE, "this store");
+	note_added(c, &access);
+	return check_word(c, access, c->insn->imm == BPF_ADD ? add : USE_ATOMIC, "this atomic");
 }
 
 static int check_map(const struct checker *c, const struct map_def *map)

@@ -73,8 +73,6 @@ const char *insn_invalid(const struct insn *insn)
 {
 	unsigned int mode = BPF_MODE(insn->code);
 
-	if (insn->ref == REF_BROKEN)
-		return insn->problem;
 	if (insn->dst > BPF_REG_10 || insn->src > BPF_REG_10)
 		return "there is no such register";
 	if (writes_frame_pointer(insn))

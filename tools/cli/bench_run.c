@@ -86,11 +86,11 @@ static int check(json_object *wanted, json_object *report)
 static int spawn(struct run *run, const char *const *argv, int out)
 {
 	int err = capture_file(), status;
-	uint64_t start = now_ns();
+	uint64_t start = gpumap_clock_ns();
 	char *said;
 
 	status = run_program((char *const *)argv, out, err, 0);
-	run->ms = (now_ns() - start) / 1e6;
+	run->ms = (gpumap_clock_ns() - start) / 1e6;
 	said = capture_text(err);
 	if (status > 0)
 		fputs(said, stderr);

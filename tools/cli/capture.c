@@ -15,7 +15,7 @@
 
 int run_program(char *const *argv, int out, int err, unsigned int limit_s)
 {
-	uint64_t deadline = limit_s ? now_ns() + limit_s * NS_PER_S : UINT64_MAX;
+	uint64_t deadline = limit_s ? gpumap_clock_ns() + limit_s * NS_PER_S : UINT64_MAX;
 	posix_spawn_file_actions_t actions;
 	int error, status = 0;
 	pid_t pid;
@@ -33,7 +33,7 @@ int run_program(char *const *argv, int out, int err, unsigned int limit_s)
 		return fail("cannot run %s: %s", argv[0], strerror(error));
 
 	while (!waitpid(pid, &status, WNOHANG)) {
-		if (now_ns() > deadline) {
+		if (gpumap_clock_ns() > deadline) {
 			/* It is not waited for: a hung driver may never let it go. */
 			kill(pid, SIGKILL);
 			return fail("%s did not end within %u s", argv[0], limit_s);

@@ -21,7 +21,7 @@ enum {
 /* From SIGTERM to SIGKILL, once the duration is over. */
 #define GRACE_NS (5 * NS_PER_S)
 
-/* Times of now_ns(), UINT64_MAX for never. */
+/* Times of gpumap_clock_ns(), UINT64_MAX for never. */
 struct timers {
 	uint64_t start, print, stop;
 	int signal; /* that was last sent to end the target */
@@ -34,7 +34,8 @@ static uint64_t after(uint64_t now, uint64_t wait)
 
 static int wait_ms(const struct timers *timers)
 {
-	uint64_t now = now_ns(), next = timers->print < timers->stop ? timers->print : timers->stop;
+	uint64_t now = gpumap_clock_ns(),
+		 next = timers->print < timers->stop ? timers->print : timers->stop;
 	uint64_t wait = next > now ? (next - now) / NS_PER_MS + 1 : 0;
 
 	return wait < PUBLISH_INTERVAL_MS ? (int)wait : PUBLISH_INTERVAL_MS;
@@ -42,7 +43,7 @@ static int wait_ms(const struct timers *timers)
 
 static void run_timers(struct session *session, const struct target *target, struct timers *timers)
 {
-	uint64_t now = now_ns(), interval = session->options->interval_ns;
+	uint64_t now = gpumap_clock_ns(), interval = session->options->interval_ns;
 
 	if (now >= timers->stop) {
 		timers->signal = timers->signal ? SIGKILL : SIGTERM;
@@ -51,14 +52,14 @@ static void run_timers(struct session *session, const struct target *target, str
 		kill(target->pid, timers->signal);
 	} else if (interval && now >= timers->print) {
 		dump_maps(session, now - timers->start);
-		timers->print += ((now_ns() - timers->print) / interval + 1) * interval;
+		timers->print += ((gpumap_clock_ns() - timers->print) / interval + 1) * interval;
 	}
 	progress_tick();
 }
 
 static void serve(struct session *session, struct target *target, struct pollfd fds[WATCHED])
 {
-	uint64_t now = now_ns();
+	uint64_t now = gpumap_clock_ns();
 	struct timers timers = { now, after(now, session->options->interval_ns),
 				 after(now, session->options->duration_ns), 0 };
 

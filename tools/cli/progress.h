@@ -3,12 +3,10 @@
 #ifndef CLI_PROGRESS_H
 #define CLI_PROGRESS_H
 
-#include <stdint.h>
+#include "userlib/internal.h"
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
-
-uint64_t now_ns(void);
 
 /* Work has started, or with NULL, ended. */
 void progress_set(const char *what);
