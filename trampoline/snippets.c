@@ -44,14 +44,6 @@
 		POINTER(0), POINTER(1), ARG(2) \
 	}
 
-/* Large and slow anyway, so it is called. The translator appends it to a module that needs it. */
-static __attribute__((noinline)) int64_t __gpumap_print(struct gpumap_caller *caller, uint32_t op,
-							const struct probe_arg *args,
-							uint32_t count)
-{
-	return probe_print(caller, op, args, count);
-}
-
 /*
  * The lanes whose @word is the caller's, if words differ only in their low @bits. A match takes time
  * for each different word, so in a small map a vote on each bit is quicker.
@@ -112,7 +104,7 @@ SNIPPET(ring_reserve, ring_reserve(RING, ARG(6)))
 SNIPPET(ring_commit, (ring_commit(RING, ARG(8), POINTER(7), ARG(6)), 0))
 SNIPPET(ring_output, ring_output(RING, POINTER(7), ARG(6), ARG(3), ARG(4)))
 SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3), ARG(4)), 0))
-SNIPPET(print, __gpumap_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
+SNIPPET(print, probe_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
 SNIPPET(read, probe_read(POINTER(0), ARG(1), POINTER(2)))
 SNIPPET(count, (gpumap_count(POINTER(0)), 0))
 SNIPPET(random, probe_random(ARG(0)))
@@ -121,6 +113,7 @@ SNIPPET(first_with, probe_first_with(ARG(0), ARG(1)))
 SNIPPET(fence, (gpumap_fence(), 0))
 SNIPPET(now, gpumap_now())
 SNIPPET(host_time, clock_to_host(POINTER(0), gpumap_now()))
+SNIPPET(host_time_at, clock_to_host(POINTER(0), ARG(1)))
 SNIPPET(sm_id, gpumap_sm_id())
 SNIPPET(warp_id, gpumap_warp_id())
 SNIPPET(lane_id, gpumap_lane_id())

@@ -82,10 +82,7 @@ static void emit_immediate(struct emitter *e, const struct insn *insn)
 		return put_bounds(e, insn->dst, -1);
 	}
 	map = &e->obj->maps.at[insn->target];
-	if (map->read_only)
-		put(e, "cvta.global.u64 #t0, " CONSTANTS_SYMBOL "%u;", insn->target);
-	else
-		put_map_address(e, "#t0", insn->target);
+	put_map_address(e, "#t0", insn->target);
 	put(e, "add.u64 #r%u, #t0, %#" PRIx64 ";", insn->dst, insn->imm);
 	put(e, "mov.b64 #b%u, #t0; mov.b64 #n%u, %u;", insn->dst, insn->dst, map->value_size);
 }
@@ -183,30 +180,16 @@ char *emit_program(const struct object *obj, const struct program *prog)
 	return text_close(&text);
 }
 
-/* Constants go in the module, and so in device memory: a format is read a byte at a time. */
-static void emit_constants(FILE *out, size_t index, const struct map_def *map)
+static size_t table_size(const struct object *obj)
 {
-	const uint8_t *bytes = map->initial;
-
-	fprintf(out, ".global .align 8 .b8 " CONSTANTS_SYMBOL "%zu[%u] = {", index,
-		map->value_size);
-	for (uint32_t i = 0; i < map->value_size; i++)
-		fprintf(out, "%s%s%u", i ? "," : "", i % 24 ? "" : "\n\t", bytes ? bytes[i] : 0);
-	fputs("\n};\n", out);
+	if (object_has(obj, ATTACH_KERNEL))
+		return sizeof(struct gpumap_timed_table);
+	return obj->reads_clock ? offsetof(struct gpumap_timed_table, notes) :
+				  offsetof(struct gpumap_table, maps[obj->maps.count]);
 }
 
 char *emit_prelude(const struct object *obj)
 {
-	struct text text;
-	FILE *out = text_open(&text);
-
-	fprintf(out, ".visible .const .align 8 .b8 " GPUMAP_TABLE_SYMBOL "[%zu];\n",
-		obj->reads_clock ? sizeof(struct gpumap_timed_table) :
-				   offsetof(struct gpumap_table, maps[obj->maps.count]));
-	vec_for_each(map, obj->maps)
-		if (map->read_only)
-			emit_constants(out, map - obj->maps.at, map);
-	if (obj->calls_host)
-		put_trampoline_function(out, "__gpumap_print");
-	return text_close(&text);
+	return xasprintf(".visible .const .align 8 .b8 " GPUMAP_TABLE_SYMBOL "[%zu];\n",
+			 table_size(obj));
 }

@@ -102,7 +102,8 @@ static void emit_helper(struct emitter *e, const struct insn *insn, const struct
 		return put_table_load(e, "#ret", offsetof(struct gpumap_table, pid_tgid));
 	case SHAPE_KTIME:
 		put_table_load(e, "#a0", offsetof(struct gpumap_timed_table, segments));
-		return put_snippet(e->out, "host_time");
+		put(e, "mov.b64 #a1, #r1;");
+		return put_snippet(e->out, helper->takes_number ? "host_time_at" : "host_time");
 	case SHAPE_RANDOM:
 		put(e, "mov.b64 #a0, {%zu, #turns};", e->prog->first_stop + e->pc);
 		return put_snippet(e->out, "random");

@@ -14,8 +14,6 @@
 #include "helper.h"
 #include "insn.h"
 
-#define CONSTANTS_SYMBOL "__gpumap_constants"
-
 struct emitter {
 	FILE *out;
 	const struct object *obj;
@@ -79,6 +77,5 @@ void emit_call(struct emitter *e, const struct insn *insn, const struct site *si
 
 /* snippet.c. Pastes the body of one of trampoline/snippets.c's snippets, or a whole function. */
 void put_snippet(FILE *out, const char *name);
-void put_trampoline_function(FILE *out, const char *name);
 
 #endif

@@ -61,6 +61,7 @@ static const struct helper helpers[] = {
 	{ 602, "gpu_log2", .shape = SHAPE_SCALAR, BY(log2), .takes_number = true },
 	{ 603, "gpu_first_with", .shape = SHAPE_SCALAR, BY(first_with), .takes_number = true },
 	{ 604, "gpu_launch_id", .shape = SHAPE_SCALAR, BY(launch_id) },
+	{ 605, "gpu_ktime_at", .shape = SHAPE_KTIME, .takes_number = true },
 };
 
 struct output_args helper_output_args(const struct helper *helper)

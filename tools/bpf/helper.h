@@ -26,7 +26,7 @@ enum shape {
 	SHAPE_PUTS, /* (string) */
 	SHAPE_READ, /* (to, size, the target's address) */
 	SHAPE_PID, /* () */
-	SHAPE_KTIME, /* () */
+	SHAPE_KTIME, /* (), or (timer) if it @takes_number */
 	SHAPE_RANDOM, /* () */
 	SHAPE_SCALAR, /* (), or (number) if it @takes_number: returns what @cpu and @snippet give */
 	SHAPE_XYZ, /* (x, y, z): stores what they give for each axis */

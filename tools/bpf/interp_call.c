@@ -227,7 +227,8 @@ struct reg machine_call(struct machine *m, const struct insn *insn, const struct
 	case SHAPE_PID:
 		return number(m->table->pid_tgid);
 	case SHAPE_KTIME:
-		return number(gpumap_now() + m->table->clock_offset);
+		return number((helper->takes_number ? ARG(m, 0).bits : gpumap_now()) +
+			      m->table->clock_offset);
 	case SHAPE_RANDOM:
 		return number(
 			probe_random((uint64_t)m->turns << 32 | (m->prog->first_stop + m->pc)));

@@ -46,6 +46,7 @@ static const struct {
 	{ "kretprobe.warp/", ATTACH_EXIT, ONCE_A_WARP, NULL },
 	{ "kretprobe.block/", ATTACH_EXIT, ONCE_A_BLOCK, NULL },
 	{ "kprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
+	{ "kernel/", ATTACH_KERNEL, ONCE_A_THREAD, NULL },
 	{ "launch/", ATTACH_LAUNCH, ONCE_A_GRID, NULL },
 	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_GRID, NULL },
 };
@@ -53,7 +54,7 @@ static const struct {
 #define UNKNOWN_SECTION                                                                      \
 	"it is no GPU probe: its section must be one of these, with a kernel's name for K\n" \
 	"kprobe/K, kprobe.warp/K, kprobe.block/K, kprobe.memory/K,\n"                        \
-	"kretprobe/K, kretprobe.warp/K, kretprobe.block/K, launch/K, launchret/K"
+	"kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kernel/K, launch/K, launchret/K"
 
 static char libbpf_warning[512];
 

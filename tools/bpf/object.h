@@ -30,7 +30,7 @@
 #define MAX_CODE_INSNS (1 << 20) /* in the file */
 #define MAX_PROGRAM_INSNS 65536 /* in a program, once its calls are inlined */
 #define MAX_OBJECT_INSNS (4 * MAX_PROGRAM_INSNS) /* in all programs, likewise */
-#define MAX_CONSTANTS_SIZE (1 << 20) /* of a read-only section, which becomes PTX text */
+#define MAX_CONSTANTS_SIZE (1 << 20) /* of a read-only section */
 #define MAX_CALL_DEPTH 8
 #define MAX_RECORDS 7 /* calls of bpf_ringbuf_reserve in a program */
 #define MAX_KEY_SIZE 512
@@ -197,6 +197,7 @@ enum attach {
 	ATTACH_MEMORY,
 	ATTACH_LAUNCH, /* in a kernel of one thread, before the one that it names */
 	ATTACH_LAUNCH_RETURN,
+	ATTACH_KERNEL, /* in a later kernel of ours, for each one that has finished */
 	ATTACH_DIRECT, /* to no kernel; `gpumap exec` runs it */
 };
 
@@ -309,10 +310,19 @@ static inline bool program_uses_context(const struct program *prog)
 	return prog->frame[prog->context_frame].lowest < FRAME_SIZE;
 }
 
+static inline bool object_has(const struct object *obj, enum attach attach)
+{
+	vec_for_each(prog, obj->programs)
+		if (prog->attach == attach)
+			return true;
+	return false;
+}
+
 /* Under `gpumap exec`, which has one kernel for all programs. */
 static inline bool program_runs_last(const struct program *prog)
 {
-	return prog->attach == ATTACH_EXIT || prog->attach == ATTACH_LAUNCH_RETURN;
+	return prog->attach == ATTACH_EXIT || prog->attach == ATTACH_LAUNCH_RETURN ||
+	       prog->attach == ATTACH_KERNEL;
 }
 
 static inline enum gpumap_map_type array_type(const struct map_def *map)

@@ -37,11 +37,3 @@ void put_snippet(FILE *out, const char *name)
 	fputs("$gm_pasted:\n\t}\n", out);
 	free(symbol);
 }
-
-void put_trampoline_function(FILE *out, const char *name)
-{
-	const struct ptx_function *function = find(name);
-
-	fwrite(function->start, 1, function->end + 1 - function->start, out);
-	fputc('\n', out);
-}

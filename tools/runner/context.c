@@ -53,10 +53,8 @@ static int open_mailbox(struct runner *runner, struct context *context, struct r
 
 static bool uses_timer(const struct object *obj)
 {
-	vec_for_each(prog, obj->programs)
-		if (prog->attach == ATTACH_LAUNCH_RETURN)
-			return true;
-	return obj->reads_clock || obj->reads_timer;
+	return obj->reads_clock || obj->reads_timer || object_has(obj, ATTACH_LAUNCH_RETURN) ||
+	       object_has(obj, ATTACH_KERNEL);
 }
 
 static int add_region(const struct runner *runner, struct regions *regions, const char *label,

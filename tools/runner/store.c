@@ -22,7 +22,10 @@ static void discard_event(void *arg, const void *data, uint32_t size)
 
 struct region store_region(const struct store *store, uint64_t offset, uint64_t size)
 {
-	return (struct region){ store->def->in_device ? REGION_MIRRORED : REGION_PINNED,
+	/* Constants go there too, for a format is read a byte at a time. */
+	bool in_device = store->def->in_device || store->def->read_only;
+
+	return (struct region){ in_device ? REGION_MIRRORED : REGION_PINNED,
 				offsetof(struct gpumap_table, maps[store->index].data), offset,
 				size };
 }

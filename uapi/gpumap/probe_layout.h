@@ -24,11 +24,12 @@ struct gpumap_table {
 	} maps[GPUMAP_MAX_MAPS];
 };
 
-/* What the variable is if a probe reads the host's clock on a GPU, where the two clocks drift. */
+/* What the variable is if a probe reads the host's clock on a GPU, or kernels are timed. */
 struct gpumap_timed_table {
 	struct gpumap_table table;
-	uint64_t
-		segments; /* GPUMAP_CLOCK_SEGMENTS of them, which take the place of @clock_offset */
+	/* GPUMAP_CLOCK_SEGMENTS of them. The two clocks drift, so @clock_offset will not do. */
+	uint64_t segments;
+	uint64_t notes; /* where kernels note their start and their end */
 };
 
 #define GPUMAP_CLOCK_SHIFT 24

@@ -7,7 +7,8 @@
  *	SEC("kprobe.warp/KERNEL")	in the first thread of each warp; also kretprobe.warp
  *	SEC("kprobe.block/KERNEL")	in the first thread of each block; also kretprobe.block
  *	SEC("kprobe.memory/KERNEL")	in every thread, before each load, store and atomic
- *	SEC("launch/KERNEL")		once before each launch, even of a kernel that has no PTX
+ *	SEC("kernel/KERNEL")		once for each finished kernel, with its time, a little later
+ *	SEC("launch/KERNEL")		once before each launch, in a kernel of its own
  *	SEC("launchret/KERNEL")		once after it
  *
  * Linux's own helpers and map types come from libbpf's headers.
@@ -74,6 +75,8 @@ static __u64 (*const gpu_log2)(__u64 value) = (void *)602;
 static __u64 (*const gpu_first_with)(__u64 value) = (void *)603;
 /* Inside a kernel: differs between a context's launches that run at once. A graph's replays repeat it. */
 static __u64 (*const gpu_launch_id)(void) = (void *)604;
+/* What bpf_ktime_get_ns() was when bpf_get_globaltimer() gave @timer. */
+static __u64 (*const gpu_ktime_at)(__u64 timer) = (void *)605;
 
 static __always_inline __u64 gpu_blocks_in_grid(const struct gpu_ctx *ctx)
 {
@@ -125,7 +128,7 @@ static __always_inline void gpu_hist_add(struct gpu_hist *hist, __u64 value)
  * A ring with __uint(map_extra, GPU_WHOLE_LAUNCHES) delivers all of a launch's events or none, and
  * stops for good when it is full. Send to it only with these two, and give both the number of @events
  * that the launch sends. The first is for probes inside the kernel, and sends *@event. The second is
- * for launchret/; if it returns 0 and @wanted is not 0, the launch's events will be delivered.
+ * for kernel/ or launchret/; if it returns 0 and @wanted is not 0, the launch's events will be delivered.
  */
 #define gpu_launch_output(ring, ctx, events, event)                                      \
 	({                                                                               \

@@ -20,6 +20,13 @@ enum gpu_space {
 	GPU_SHARED,
 };
 
+/* How a finished kernel's time was taken. */
+enum gpu_timing {
+	GPU_TIMED_INSIDE = 1, /* from its first block's start to its last thread's end */
+	GPU_TIMED_AROUND, /* between two kernels, as for launchret/, which adds a few microseconds */
+	GPU_NOT_TIMED, /* it ran again before its time had been collected; gpu_ns is 0 */
+};
+
 /* A field that is for another kind of probe reads as zero. */
 struct gpu_ctx {
 	gpu_kernel_t kernel;
@@ -42,6 +49,11 @@ struct gpu_ctx {
 	unsigned int width; /* in bytes */
 	unsigned short access; /* enum gpu_access */
 	unsigned short space; /* enum gpu_space */
+
+	/* kernel/ probes, which also get kernel, grid, block and gpu_ns. */
+	unsigned long long started; /* on the clock of bpf_get_globaltimer() */
+	unsigned int launch; /* the low half of its gpu_launch_id(); 0 unless it is timed inside */
+	unsigned int timing; /* enum gpu_timing */
 };
 
 /* As a ring's map_extra: its events are delivered a whole launch at a time. See <gpumap/probe.h>. */
