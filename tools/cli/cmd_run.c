@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "output/metrics.h"
 #include "output/progress.h"
 #include "output/output.h"
 #include "target.h"
@@ -41,9 +42,14 @@ static int wait_ms(const struct timers *timers)
 	return wait < PUBLISH_INTERVAL_MS ? (int)wait : PUBLISH_INTERVAL_MS;
 }
 
+static uint64_t interval_of(const struct options *options)
+{
+	return options->interval_ns ?: options->metrics ? METRICS_INTERVAL_NS : 0;
+}
+
 static void run_timers(struct session *session, const struct target *target, struct timers *timers)
 {
-	uint64_t now = gpumap_clock_ns(), interval = session->options->interval_ns;
+	uint64_t now = gpumap_clock_ns(), interval = interval_of(session->options);
 
 	if (now >= timers->stop) {
 		timers->signal = timers->signal ? SIGKILL : SIGTERM;
@@ -51,7 +57,9 @@ static void run_timers(struct session *session, const struct target *target, str
 		timers->print = UINT64_MAX;
 		kill(target->pid, timers->signal);
 	} else if (interval && now >= timers->print) {
-		dump_maps(session, now - timers->start);
+		if (session->options->interval_ns)
+			dump_maps(session, now - timers->start);
+		metrics_write(session, true);
 		timers->print += ((gpumap_clock_ns() - timers->print) / interval + 1) * interval;
 	}
 	progress_tick();
@@ -117,7 +125,7 @@ static void tell_leftovers(struct session *session)
 static void serve(struct session *session, struct target *target)
 {
 	uint64_t now = gpumap_clock_ns(), deadline;
-	struct timers timers = { now, after(now, session->options->interval_ns),
+	struct timers timers = { now, after(now, interval_of(session->options)),
 				 after(now, session->options->duration_ns), 0 };
 
 	while (!target->ended) {

@@ -8,7 +8,7 @@
 #include "cli.h"
 
 #define PROBE_OPTIONS "set unsafe threads ring-size direct"
-#define SESSION_OPTIONS "json output top trace backing consumer " PROBE_OPTIONS
+#define SESSION_OPTIONS "json output top trace metrics backing consumer " PROBE_OPTIONS
 
 static const struct command commands[] = {
 	{ "run", cmd_run, "PROBE -- CMD...",

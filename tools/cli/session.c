@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "output/metrics.h"
 #include "output/output.h"
 #include "output/progress.h"
 #include "output/trace.h"
@@ -43,6 +44,8 @@ static int open_outputs(struct session *session)
 		err = consumer_open(session, options->consumer);
 	if (!err && options->trace)
 		err = trace_open(session, options->trace);
+	if (!err && options->metrics)
+		err = metrics_open(session, options->metrics);
 	if (err || !options->output)
 		return err;
 	err = output_file_open(&session->file, options->output);
@@ -79,6 +82,7 @@ int session_close(struct session *session, int status)
 {
 	runner_finish(&session->runner);
 	status = trace_close(session) ?: status;
+	status = metrics_close(session) ?: status;
 	runner_close(&session->runner);
 	object_close(&session->obj);
 	vec_for_each(problem, session->problems)

@@ -24,6 +24,7 @@ struct session {
 	FILE *out;
 	struct output_file file; /* of -o */
 	struct trace *trace; /* NULL without --trace */
+	struct metrics *metrics; /* NULL without --metrics */
 	__typeof__(gpumap_consume) *consume; /* NULL without --consumer */
 	vec(char *) problems;
 	struct processes leftovers; /* that outlived the command */

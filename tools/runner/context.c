@@ -174,6 +174,46 @@ void contexts_retire(struct runner *runner, bool all)
 	runner->contexts.count = kept;
 }
 
+static uint64_t sum_stops(const struct runner *runner, const uint64_t *stops)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < (size_t)runner->obj->stop_count * GPUMAP_STOP_KINDS; i++)
+		sum += __atomic_load_n(&stops[i], __ATOMIC_RELAXED);
+	return sum;
+}
+
+struct losses runner_losses(const struct runner *runner)
+{
+	struct losses losses = { .stops = sum_stops(runner, (uint64_t *)runner->totals.stops),
+				 .timeouts = runner->totals.timeouts,
+				 .thread_misses = runner->totals.thread_misses };
+
+	vec_for_each(context, runner->contexts) {
+		struct gpumap_counters *counters = counters_of(context);
+		struct gpumap_mailbox_stats stats = { .sz = sizeof(stats) };
+
+		if (context->mailbox)
+			gpumap_mailbox_get_stats(context->mailbox, &stats);
+		losses.stops += sum_stops(runner, (uint64_t *)counters->stops);
+		losses.timeouts += stats.timeouts;
+		losses.thread_misses += __atomic_load_n(&counters->thread_misses, __ATOMIC_RELAXED);
+	}
+	return losses;
+}
+
+uint64_t runner_dropped_events(const struct store *store)
+{
+	uint64_t dropped = store->counts.dropped;
+
+	vec_for_each(copy, store->copies) {
+		const struct gpumap_ring_state *state = gpumap_buf_ptr(copy->ring->state);
+
+		dropped += __atomic_load_n(&state->dropped, __ATOMIC_RELAXED);
+	}
+	return dropped;
+}
+
 bool contexts_are_fresh(const struct runner *runner, uint64_t since_ns)
 {
 	vec_for_each(context, runner->contexts)

@@ -64,6 +64,12 @@ struct totals {
 	uint32_t tick_ns; /* of the coarsest GPU timer that probes used, or 0 */
 };
 
+/* So far, also in the contexts that are still at work. */
+struct losses {
+	uint64_t launches; /* that a visit has missed */
+	uint64_t stops, timeouts, thread_misses;
+};
+
 /* Its caller may read all of this between calls. */
 struct runner {
 	struct runner_opts opts;
@@ -103,6 +109,10 @@ int runner_exec(struct runner *runner, const uint32_t grid[3], const uint32_t bl
 
 /* For the caller to pass on an UNREACHED_SIGNAL from @pid, whose value is @err. */
 void runner_unreached(struct runner *runner, pid_t pid, int err);
+
+struct losses runner_losses(const struct runner *runner);
+/* Likewise, of a ring. */
+uint64_t runner_dropped_events(const struct store *store);
 
 /* Stops listening, and takes in the results of every context. No callback comes after it. */
 void runner_finish(struct runner *runner);

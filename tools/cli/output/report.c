@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "metrics.h"
 #include "output.h"
 
 #define RAISED_NOTE                                                                               \
@@ -178,6 +179,7 @@ int report(struct session *session, int status)
 	report_events(session, summary);
 	report_losses(session, summary);
 	report_notes(session, summary);
+	metrics_write(session, false);
 	problems = json_add_array(summary, "problems");
 	vec_for_each(problem, session->problems)
 		json_object_array_add(problems, json_text(*problem));

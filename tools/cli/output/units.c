@@ -9,16 +9,21 @@ static const char *const typedefs[UNITS] = {
 	[UNIT_NS_HIST] = "gpu_ns_hist_t", [UNIT_BYTES_HIST] = "gpu_bytes_hist_t",
 };
 
+enum unit field_unit(const struct shape *shape, const struct field *field)
+{
+	for (enum unit unit = UNIT_NONE + 1; unit < UNITS; unit++)
+		if (field_has_typedef(shape, field, typedefs[unit]))
+			return unit;
+	return UNIT_NONE;
+}
+
 enum unit unit_of(const struct shape *shape, const char *name)
 {
 	struct field whole = { .type = shape->type }, field = whole;
 
 	if (!shape->type || (name && !field_find(shape, &whole, name, &field)))
 		return UNIT_NONE;
-	for (enum unit unit = UNIT_NONE + 1; unit < UNITS; unit++)
-		if (field_has_typedef(shape, &field, typedefs[unit]))
-			return unit;
-	return UNIT_NONE;
+	return field_unit(shape, &field);
 }
 
 struct amount amount_text(double amount, enum unit unit)

@@ -20,6 +20,7 @@ enum unit {
 	UNITS
 };
 
+enum unit field_unit(const struct shape *shape, const struct field *field);
 /* That of the struct's member @name or, if that is NULL, of the whole value. */
 enum unit unit_of(const struct shape *shape, const char *name);
 
