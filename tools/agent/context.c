@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "context.h"
+#include "tools/wire/notes.h"
 
 #define POLL_US 100
 
@@ -87,6 +88,8 @@ static int find_launcher(struct context *context, void *module)
 	if (!result)
 		result = gpumap_cuda.cuModuleGetFunction(&context->after, module, LAUNCH_AFTER);
 	if (!result)
+		result = notes_open(&context->binding, module);
+	if (!result)
 		result = gpumap_cuda.cuModuleGetGlobal(&table, &size, module, GPUMAP_TABLE_SYMBOL);
 	return result ? gpumap_cuda_fail(result, "find the launch probes") :
 			gpumap_cuda_upload(table, &context->binding.table, size);
@@ -100,9 +103,6 @@ static int load_launcher(struct context *context)
 
 	if (!ptx.data)
 		return err ?: gpumap_fail(ENOMEM, "the runner has no launch probes for it");
-	/* The program may have set it after it was started. */
-	if (has_one_connection())
-		report_problem(ONE_CONNECTION_PROBLEM);
 	err = load_ptx(ptx.data, &module) ?: find_launcher(context, module);
 	mapping_close(&ptx);
 	return err;

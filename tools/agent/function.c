@@ -36,6 +36,7 @@ struct function {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct function *buckets[1 << BUCKET_BITS];
 static uint64_t era = 1;
+static bool any_probed;
 
 /* Functions that this thread has found to have no launch probe. Their launches take no lock. */
 static __thread struct unprobed {
@@ -235,10 +236,18 @@ static bool learn(void *handle, struct context *context, struct description *des
 	answered = ask_about(name, unpatched, &description->probes);
 	free(remembered);
 	if (has_probes(&description->probes)) {
+		if (!__atomic_exchange_n(&any_probed, true, __ATOMIC_RELAXED) &&
+		    has_one_connection())
+			report_problem(ONE_CONNECTION_PROBLEM);
 		load_now(handle, is_kernel);
 		read_params(handle, is_kernel, description);
 	}
 	return answered;
+}
+
+bool any_launch_probes(void)
+{
+	return __atomic_load_n(&any_probed, __ATOMIC_RELAXED);
 }
 
 static bool learn_in(const struct launch *launch, struct description *description)

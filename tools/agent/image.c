@@ -74,6 +74,14 @@ static bool choose(const char *image, size_t size, unsigned int sm, struct fatbi
 	       !fatbin_choose(image + header.header_size, header.body_size, sm, choice);
 }
 
+static bool has_cubin(const char *image, size_t size, unsigned int sm)
+{
+	struct fatbin_choice choice;
+
+	return runner_wants() & WANTS_CUBINS && choose(image, size, sm, &choice) &&
+	       choice.cubin.start;
+}
+
 /* PyTorch loads gigabytes that have no PTX, so that much is found out here. */
 static bool is_worth_sending(const char *image, size_t size, unsigned int sm)
 {
@@ -90,7 +98,7 @@ static const void *const *units_of(const void *image)
 	return image_is_wrapper(image) && wrapper->version == 2 ? wrapper->units : NULL;
 }
 
-static int add_units(int fd, const void *const *units)
+static int add_units(int fd, const void *const *units, struct part linked)
 {
 	struct part part = { .kind = PART_UNIT, .detail = CUDA_INPUT_FATBIN };
 	int err = 0;
@@ -99,7 +107,8 @@ static int add_units(int fd, const void *const *units)
 		part.data = image_extent(*units, &part.size);
 		err = bundle_add(fd, part);
 	}
-	return err;
+	linked.kind = PART_LINKED;
+	return err || !(runner_wants() & WANTS_CUBINS) ? err : bundle_add(fd, linked);
 }
 
 /* Of the runtime's fatbins, only those that were linked can. Compression would hide the name. */
@@ -136,10 +145,12 @@ int image_bundle(const void *image, size_t size, unsigned int sm)
 		wanted = is_worth_sending(data, size, sm);
 	}
 	if (!wanted)
+		units = NULL;
+	if (!wanted && !has_cubin(part.data, part.size, sm))
 		return -1;
 
 	fd = bundle_create();
-	if (fd >= 0 && !(units ? add_units(fd, units) : bundle_add(fd, part)))
+	if (fd >= 0 && !(units ? add_units(fd, units, part) : bundle_add(fd, part)))
 		return fd;
 	report_problem("cannot pass a module to the runner: %s", gpumap_last_error());
 	if (fd >= 0)

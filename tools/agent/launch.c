@@ -6,6 +6,10 @@
 #include "hooks.h"
 #include "launch.h"
 #include "stream.h"
+#include "tools/wire/notes.h"
+
+/* Far fewer than there are slots, and than smload has rows. */
+#define LAUNCHES_TO_COLLECT 256
 
 struct cuda_launch_config {
 	struct cuda_shape shape;
@@ -40,13 +44,16 @@ static void note_kernel(struct context_status *status, uint64_t kernel)
 	}
 }
 
+/* With no @function, the collector. */
 static int launch_ours(void *function, struct bracket *bracket)
 {
 	void *current = NULL;
 	bool elsewhere = !gpumap_cuda.cuCtxGetCurrent(&current) && current != bracket->handle &&
 			 !gpumap_cuda.cuCtxPushCurrent(bracket->handle);
-	int result = gpumap_cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, bracket->stream,
-						(void *[]){ &bracket->block }, NULL);
+	int result = function ? gpumap_cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0,
+							   bracket->stream,
+							   (void *[]){ &bracket->block }, NULL) :
+				notes_collect(&bracket->context->binding, bracket->stream, false);
 
 	if (elsewhere)
 		gpumap_cuda.cuCtxPopCurrent(&current);
@@ -72,6 +79,22 @@ static void launch_before(struct bracket *bracket)
 	block->running = running_address(bracket->context, bracket->stream);
 	if (!launch_ours(bracket->context->before, bracket) && block->after)
 		bracket->gate = &binding->status->gates[gate];
+}
+
+/*
+ * Just before the program's launch and on its stream, the collector waits for nothing that the
+ * launch would not, and the GPU is at work only while the program expects it to be.
+ */
+static void collect_if_due(struct bracket *bracket, bool is_graph)
+{
+	uint32_t *launches = &bracket->context->binding.uncollected;
+
+	if ((!is_graph &&
+	     __atomic_add_fetch(launches, 1, __ATOMIC_RELAXED) < LAUNCHES_TO_COLLECT) ||
+	    stream_is_capturing(bracket->stream))
+		return;
+	__atomic_store_n(launches, 0, __ATOMIC_RELAXED);
+	launch_ours(NULL, bracket);
 }
 
 /* @launch is NULL for a graph's. */
@@ -103,8 +126,11 @@ static void open_bracket(struct bracket *bracket, struct launch *launch, void *s
 	if (launch)
 		note_kernel(bracket->context->binding.status, probes.kernel);
 
+	if (bracket->context->binding.collector)
+		collect_if_due(bracket, !launch);
+
 	probed = has_probes(&probes);
-	shared = wants & WANTS_LAUNCH_PROBES && threads_take_turns();
+	shared = wants & WANTS_LAUNCH_PROBES && threads_take_turns() && any_launch_probes();
 	if ((probed || shared || (probes.named && has_window)) && stream_is_capturing(stream))
 		return;
 	if (probes.named && has_window &&

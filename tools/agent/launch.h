@@ -33,6 +33,8 @@ static inline uint64_t running_address(const struct context *context, const void
  * time in each context, the runner is told of the kernel, and its library gets its table.
  */
 struct kernel_probes launch_describe(const struct launch *launch, struct launch_block *block);
+/* Has some kernel had them yet? Those that are timed inside need none. */
+bool any_launch_probes(void);
 
 /* window.c. Counts a launch for --skip and --count, and returns whether it is to be probed. */
 bool window_enter(struct context *context, bool reads_tables, struct in_flight **launch);

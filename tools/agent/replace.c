@@ -17,19 +17,26 @@ struct attempt {
 	bool refused; /* the driver has found fault with @bundle */
 };
 
-/* A library may be loaded on any of the GPUs. Returns 0 if there is none. */
-static uint32_t oldest_sm(void)
+/* A library may be loaded on any of the GPUs. Returns false if there is none. */
+static bool find_gpus(struct load_request *request)
 {
-	int count = 0, major, minor, oldest = 0;
+	int count = 0, major, minor;
 
 	if (gpumap_cuda_open() || gpumap_cuda.cuDeviceGetCount(&count))
-		return 0;
-	for (int device = 0; device < count; device++)
-		if (!gpumap_cuda.cuDeviceGetAttribute(&major, CUDA_DEVICE_SM_MAJOR, device) &&
-		    !gpumap_cuda.cuDeviceGetAttribute(&minor, CUDA_DEVICE_SM_MINOR, device) &&
-		    (!oldest || major * 10 + minor < oldest))
-			oldest = major * 10 + minor;
-	return oldest;
+		return false;
+	for (int device = 0; device < count; device++) {
+		uint32_t sm;
+
+		if (gpumap_cuda.cuDeviceGetAttribute(&major, CUDA_DEVICE_SM_MAJOR, device) ||
+		    gpumap_cuda.cuDeviceGetAttribute(&minor, CUDA_DEVICE_SM_MINOR, device))
+			continue;
+		sm = major * 10 + minor;
+		if (!request->sm || sm < request->sm)
+			request->sm = sm;
+		if (sm > request->newest_sm)
+			request->newest_sm = sm;
+	}
+	return request->sm;
 }
 
 /* Those of these functions that return an int return a CUresult. */
@@ -210,14 +217,15 @@ static void negotiate(struct attempt *a)
 }
 
 /* Returns whether a patched module has been loaded. @size is as for image_bundle(). */
-static bool obtain(struct attempt *a, size_t size, uint32_t sm)
+static bool obtain(struct attempt *a, size_t size)
 {
 	int mode = CUDA_CAPTURE_RELAXED;
 
-	a->source = image_bundle(a->original, size, sm);
+	if (!find_gpus(&a->request))
+		return false;
+	a->source = image_bundle(a->original, size, a->request.sm);
 	if (a->source < 0)
 		return false;
-	a->request = (struct load_request){ .sm = sm };
 	CALL(cuDriverGetVersion, (int *)&a->request.driver);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 	negotiate(a);
@@ -234,20 +242,19 @@ const void *try_patched(const void *image)
 	struct load load = { .image = image };
 	struct attempt a = { .load = &load, .original = image };
 	struct part first = { 0 };
-	uint32_t sm = oldest_sm();
 
-	if (!sm || !obtain(&a, 0, sm))
+	if (!obtain(&a, 0))
 		return NULL;
 	unload(&load, &a.handle);
 	bundle_next(a.bundle.data, a.bundle.size, &first);
 	return first.data;
 }
 
-static bool replace(const struct load *load, const void *original, size_t size, uint32_t sm)
+static bool replace(const struct load *load, const void *original, size_t size)
 {
 	struct attempt a = { .load = load, .original = original };
 
-	if (!obtain(&a, size, sm))
+	if (!obtain(&a, size))
 		return false;
 	if (a.linked.data)
 		mapping_close(&a.bundle);
@@ -261,17 +268,15 @@ bool load_patched(const struct load *load)
 {
 	struct mapping file = { 0 };
 	bool replaced;
-	uint32_t sm;
 
 	/* What the driver would refuse is left for it to refuse. */
 	if (!(runner_wants() & (WANTS_IMAGES | WANTS_LAUNCH_PROBES)) || !load->handle ||
 	    (!load->image && !load->path))
 		return false;
-	sm = oldest_sm();
-	if (!sm || (load->path && mapping_read(load->path, &file)))
+	if (load->path && mapping_read(load->path, &file))
 		return false;
-	replaced = replace(load, load->path ? file.data : embedded_original(load->image), file.size,
-			   sm);
+	replaced =
+		replace(load, load->path ? file.data : embedded_original(load->image), file.size);
 	mapping_close(&file);
 	return replaced;
 }

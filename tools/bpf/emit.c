@@ -180,7 +180,7 @@ char *emit_program(const struct object *obj, const struct program *prog)
 	return text_close(&text);
 }
 
-static size_t table_size(const struct object *obj)
+size_t table_size(const struct object *obj)
 {
 	if (object_has(obj, ATTACH_KERNEL))
 		return sizeof(struct gpumap_timed_table);

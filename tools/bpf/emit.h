@@ -5,6 +5,8 @@
 
 #include "object.h"
 
+/* As much of a struct gpumap_timed_table as the object reads. */
+size_t table_size(const struct object *obj);
 /* What a module needs at its top before any of the object's programs can go in it. */
 char *emit_prelude(const struct object *obj);
 

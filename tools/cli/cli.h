@@ -75,6 +75,13 @@ int probe_read(const char *probe, struct blob *object);
 /* The compiler writes to @diagnostics, or to stderr if that is -1. */
 int compile_probe(const char *path, int diagnostics, struct blob *object);
 
+/* assemble.c. Two compilers for struct attacher. The first runs this command again, as follows. */
+int assemble_by_driver(const char *ptx, unsigned int sm, struct blob *cubin);
+int assemble_by_ptxas(const char *ptx, unsigned int sm, struct blob *cubin);
+#define ASSEMBLE_COMMAND "--assemble"
+#define ASSEMBLE_ARGUMENTS 4
+int assemble_main(char *const *argv);
+
 int cmd_doctor(const struct options *options);
 int cmd_probes(const struct options *options);
 int cmd_run(const struct options *options);
@@ -82,6 +89,7 @@ int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);
 int cmd_kernels(const struct options *options);
 int cmd_ptx(const struct options *options);
+int cmd_cubin(const struct options *options);
 int cmd_map(const struct options *options);
 int cmd_bench(const struct options *options);
 int cmd_buf(const struct options *options);

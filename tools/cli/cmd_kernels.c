@@ -5,30 +5,40 @@
 
 #include "output/json.h"
 #include "session.h"
+#include "tools/image/cubin.h"
 
 static void print_json(const struct kernel *kernel, bool from_run)
 {
 	json_object *record = json_record("kernel");
+	bool inside = kernel->has_ptx || kernel->can_splice;
+	char *why = inside ? NULL : kernel_why_outside(kernel);
 
 	json_add_text(record, "name", kernel->name);
 	json_add_text(record, "demangled", kernel->signature);
-	json_add_bool(record, "inside", kernel->has_ptx);
-	json_add_text(record, "reason", kernel->has_ptx ? NULL : kernel->why_no_ptx);
+	json_add_bool(record, "inside", inside);
+	json_add_text(record, "reason", why);
+	json_add_bool(record, "memory", kernel->has_ptx);
+	json_add_text(record, "memory_reason", kernel->has_ptx ? NULL : kernel->why_no_ptx);
 	if (from_run)
 		json_add_bool(record, "launched", kernel->launched);
 	json_print_line(stdout, record);
+	free(why);
 }
 
 static void print_line(const struct kernel *kernel)
 {
-	char *line = kernel->has_ptx ? xasprintf("inside, launch  %s", kernel->signature) :
-				       xasprintf("launch          %s  (%s)", kernel->signature,
-						 kernel->why_no_ptx);
+	char *why = kernel_why_outside(kernel);
+	char *line =
+		kernel->has_ptx	   ? xasprintf("inside, launch  %s", kernel->signature) :
+		kernel->can_splice ? xasprintf("inside, launch  %s  (no memory probes: %s)",
+					       kernel->signature, kernel->why_no_ptx) :
+				     xasprintf("launch          %s  (%s)", kernel->signature, why);
 	char *safe = printable(line, strlen(line), true);
 
 	puts(safe);
 	free(safe);
 	free(line);
+	free(why);
 }
 
 /* Of a run, those that were launched. */
@@ -67,7 +77,10 @@ static int tell_none(const struct attacher *attacher, const struct options *opti
 
 static int note_module(void *attacher, const struct module *module)
 {
+	struct load load = { .sm = cubin_sm(module->cubin) };
+
 	free(attach_module(attacher, module));
+	attach_splice(attacher, &(struct patched_module){ 0 }, module, &load, false);
 	return 0;
 }
 

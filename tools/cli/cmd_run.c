@@ -188,7 +188,7 @@ static int run(struct session *session)
 {
 	int status;
 
-	if (attach_wants(&session->runner.attacher) & WANTS_LAUNCH_PROBES && has_one_connection())
+	if (object_has_launch_probes(&session->obj) && has_one_connection())
 		session_problem(session, ONE_CONNECTION_PROBLEM);
 	if (!run_target(session, &status))
 		return status;

@@ -24,6 +24,9 @@ static const struct command commands[] = {
 	  "json " PROBE_OPTIONS, 1, 1, false },
 	{ "ptx", cmd_ptx, "PROBE [FILE]", "Print the probe as PTX, or FILE's first patched module",
 	  "kernel arch " PROBE_OPTIONS, 1, 2, false },
+	{ "cubin", cmd_cubin, "-o OUT PROBE FILE",
+	  "Write FILE's first cubin that the probe can be spliced into",
+	  "kernel arch output " PROBE_OPTIONS, 2, 2, false },
 	{ "kernels", cmd_kernels, "FILE | -- CMD...", "List kernels, and how each can be probed",
 	  "kernel arch json", 0, 1, true },
 	{ "map", cmd_map,
@@ -55,6 +58,8 @@ static int dispatch(int argc, char **argv)
 		print_help(stderr);
 		return EXIT_OWN_FAILURE;
 	}
+	if (argc == 2 + ASSEMBLE_ARGUMENTS && !strcmp(argv[1], ASSEMBLE_COMMAND))
+		return assemble_main(argv + 2);
 	if (argc == 3 && !strcmp(argv[1], "help")) {
 		argv[1] = argv[2];
 		argv[2] = "--help";

@@ -67,9 +67,13 @@ int probe_open(struct object *obj, const struct options *options)
 		if (set_global(obj, *setting))
 			return -EINVAL;
 	object_plan(obj, &plan);
-	vec_for_each(prog, obj->programs)
+	vec_for_each(prog, obj->programs) {
 		if (options->kernel && prog->targets)
 			prog->targets = options->kernel;
+		/* `gpumap exec` runs it in the kernel itself. */
+		if (plan.launch_threads && prog->attach == ATTACH_KERNEL)
+			prog->once = ONCE_A_GRID;
+	}
 
 	vec_for_each(prog, obj->programs)
 		if (prog->attach == ATTACH_NONE)

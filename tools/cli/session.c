@@ -69,6 +69,7 @@ int session_open(struct session *session, const struct options *options)
 	err = options->operands.count ? probe_open(&session->obj, options) : 0;
 	if (!err)
 		err = runner_open(&session->runner, &session->obj, &opts);
+	session->runner.attacher.compile = assemble_by_driver;
 	return err ?: open_outputs(session);
 }
 

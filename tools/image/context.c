@@ -79,7 +79,7 @@ static void put_args(FILE *out, const struct ptx_function *kernel)
 	}
 }
 
-void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id)
+void context_put_shape(FILE *out, uint64_t id)
 {
 	static const char *const shape[] = { "nctaid.x", "nctaid.y", "nctaid.z",
 					     "ntid.x",	 "ntid.y",   "ntid.z" };
@@ -92,6 +92,11 @@ void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id)
 		fprintf(out,
 			"\tmov.u32 %%gm_half0, %%%s; mov.u32 %%gm_half1, %%%s; mov.b64 %%gm_ctx%zu, {%%gm_half0, %%gm_half1};\n",
 			shape[i], shape[i + 1], WORD_OF(grid) + i / 2);
+}
+
+void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id)
+{
+	context_put_shape(out, id);
 	put_args(out, kernel);
 }
 

@@ -15,6 +15,8 @@
 
 /* For the top of @kernel: declares the registers, and sets them. */
 void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id);
+/* The same, with no arguments. */
+void context_put_shape(FILE *out, uint64_t id);
 /* Declares the home and %gm_home, and fills it from the registers. */
 void context_put_home(FILE *out);
 /* For another function: declares the registers, and sets them from the home. */

@@ -50,6 +50,9 @@ const char *fatbin_choose(const char *body, size_t size, unsigned int sm,
 			consider(&choice->any_cubin, &next);
 		if (entry->kind == FATBIN_CUBIN && suits(entry, sm))
 			consider(&choice->cubin, &next);
+		if (entry->kind == FATBIN_CUBIN &&
+		    (sm ? suits(entry, sm) : entry->sm <= LAST_SASS_SM))
+			consider(&choice->to_splice, &next);
 		if (entry->kind == FATBIN_PTX && suits(entry, sm))
 			consider(&choice->ptx, &next);
 	}

@@ -10,6 +10,10 @@
 #define FATBIN_WRAPPER_MAGIC 0x466243B1
 #define FATBIN_MAGIC 0xBA55ED50
 
+/* The GPUs whose machine code can be spliced. */
+#define FIRST_SASS_SM 70
+#define LAST_SASS_SM 90
+
 /* In the name of each function by which GPU code launches a kernel. */
 #define DEVICE_LAUNCH "LaunchDevice"
 
@@ -62,6 +66,7 @@ struct fatbin_item {
 struct fatbin_choice {
 	struct fatbin_item ptx, cubin; /* the best that the GPU can run */
 	struct fatbin_item any_cubin;
+	struct fatbin_item to_splice; /* @cubin, or for any GPU, the best that can be spliced */
 	bool has_ptx; /* for whatever GPU */
 };
 

@@ -5,11 +5,10 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "cubin.h"
 #include "fatbin.h"
 #include "image.h"
 #include "patch.h"
-
-#define STO_CUDA_ENTRY 0x10
 
 struct walk {
 	unsigned int sm;
@@ -122,28 +121,35 @@ static int walk_fatbin(const struct walk *walk, const char *body, size_t size)
 {
 	struct fatbin_choice choice;
 	const char *fault = fatbin_choose(body, size, walk->sm, &choice);
-	struct module module = { 0 };
+	const struct fatbin_item *item =
+		choice.to_splice.start ? &choice.to_splice : &choice.any_cubin;
+	struct module module = { .why_no_ptx = why_no_ptx(&choice),
+				 .cubin_entry = choice.to_splice.start };
+	struct blob cubin = { 0 };
+	int result = -EINVAL;
+	Elf *elf;
 
 	if (fault)
 		return gpumap_fail(EINVAL, "%s", fault);
-	module.why_no_ptx = why_no_ptx(&choice);
+	if (item->start && (module.cubin_entry || module.why_no_ptx)) {
+		cubin.data = unpack(item, &cubin.size);
+		if (!cubin.data)
+			return -EINVAL;
+	}
+	if (module.cubin_entry)
+		module.cubin = cubin;
 	if (!module.why_no_ptx) {
-		module.entry = choice.ptx.start;
+		module.ptx_entry = choice.ptx.start;
 		module.ptx = unpack(&choice.ptx, &size);
-		if (!module.ptx)
-			return -EINVAL;
-	} else if (choice.any_cubin.start) {
-		char *plain = unpack(choice.cubin.start ? &choice.cubin : &choice.any_cubin, &size);
-		Elf *elf;
-
-		if (!plain)
-			return -EINVAL;
-		elf = elf_memory(plain, size);
+	}
+	if (module.ptx || module.why_no_ptx) {
+		elf = elf_memory(cubin.data, cubin.size);
 		list_kernels(elf, &module);
 		elf_end(elf);
-		free(plain);
+		result = deliver(walk, &module);
 	}
-	return deliver(walk, &module);
+	free(cubin.data);
+	return result;
 }
 
 /* A linked program has one fatbin for each translation unit, with zeroes between them. */
@@ -187,9 +193,9 @@ static char *embedded_ptx(Elf *cubin)
 	return ptx;
 }
 
-static int walk_elf(const struct walk *walk, Elf *elf, const GElf_Ehdr *header)
+static int walk_elf(const struct walk *walk, struct blob image, Elf *elf, const GElf_Ehdr *header)
 {
-	struct module module = { .why_no_ptx = "it is a cubin, with no PTX" };
+	struct module module = { .why_no_ptx = "it is a cubin, with no PTX", .cubin = image };
 	Elf_Data *fatbins = section_data(elf, ".nv_fatbin");
 	/* With -rdc=true the PTX is there, and the linked code has none. */
 	Elf_Data *units = section_data(elf, "__nv_relfatbin");
@@ -197,8 +203,7 @@ static int walk_elf(const struct walk *walk, Elf *elf, const GElf_Ehdr *header)
 
 	if (header->e_machine == EM_CUDA) {
 		module.ptx = embedded_ptx(elf);
-		if (!module.ptx)
-			list_kernels(elf, &module);
+		list_kernels(elf, &module);
 		return deliver(walk, &module);
 	}
 	if (!fatbins && !units)
@@ -219,7 +224,7 @@ int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg)
 	elf_version(EV_CURRENT);
 	elf = elf_memory(image.data, image.size);
 	if (gelf_getehdr(elf, &header))
-		result = walk_elf(&walk, elf, &header);
+		result = walk_elf(&walk, image, elf, &header);
 	else if (image.size >= sizeof(magic) && !memcmp(image.data, &magic, sizeof(magic)))
 		result = walk_fatbins(&walk, image.data, image.size);
 	else if (memmem(image.data, strnlen(image.data, image.size), ".version", 8))
@@ -232,33 +237,40 @@ int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg)
 	return result;
 }
 
-struct blob image_wrap(const struct module *module, const char *ptx)
+/* Patched PTX may have been raised. */
+static void raise_entry(struct fatbin_entry *entry)
+{
+	if (entry->sm < LEAST_SM)
+		entry->sm = LEAST_SM;
+	if (entry->major < LEAST_MAJOR ||
+	    (entry->major == LEAST_MAJOR && entry->minor < LEAST_MINOR)) {
+		entry->major = LEAST_MAJOR;
+		entry->minor = LEAST_MINOR;
+	}
+}
+
+struct blob image_wrap(const char *from, struct blob code)
 {
 	struct fatbin_header header = { FATBIN_MAGIC, 1, sizeof(header), 0 };
-	size_t length = strlen(ptx);
 	struct fatbin_entry entry;
 	char *image;
 
-	if (!module->entry)
-		return (struct blob){ must(strdup(ptx)), length };
-	memcpy(&entry, module->entry, sizeof(entry));
+	if (!from)
+		return (struct blob){ memcpy(xcalloc(code.size + 1, 1), code.data, code.size),
+				      code.size };
+	memcpy(&entry, from, sizeof(entry));
 	entry.flags &= ~(uint64_t)(FATBIN_LZ4 | FATBIN_ZSTD);
 	entry.compressed_size = entry.plain_size = 0;
-	entry.payload_size = (length + 8) / 8 * 8;
-	if (entry.sm < LEAST_SM)
-		entry.sm = LEAST_SM;
-	if (entry.major < LEAST_MAJOR ||
-	    (entry.major == LEAST_MAJOR && entry.minor < LEAST_MINOR)) {
-		entry.major = LEAST_MAJOR;
-		entry.minor = LEAST_MINOR;
-	}
+	entry.payload_size = (code.size + 8) / 8 * 8;
+	if (entry.kind == FATBIN_PTX)
+		raise_entry(&entry);
 	header.body_size = entry.header_size + entry.payload_size;
 
 	image = xcalloc(sizeof(header) + header.body_size, 1);
 	memcpy(image, &header, sizeof(header));
-	memcpy(image + sizeof(header), module->entry, entry.header_size);
+	memcpy(image + sizeof(header), from, entry.header_size);
 	memcpy(image + sizeof(header), &entry, sizeof(entry));
-	memcpy(image + sizeof(header) + entry.header_size, ptx, length + 1);
+	memcpy(image + sizeof(header) + entry.header_size, code.data, code.size);
 	return (struct blob){ image, sizeof(header) + header.body_size };
 }
 

@@ -10,10 +10,10 @@
 /* What the driver loads as one. */
 struct module {
 	char *ptx; /* NULL if none suits the GPU */
-	const char *entry; /* its header, if it is from a fatbin */
-	/* With no PTX: why not, and the kernels that its machine code has. */
 	const char *why_no_ptx;
-	vec(char *) kernels;
+	struct blob cubin; /* with no data if none suits the GPU */
+	const char *ptx_entry, *cubin_entry; /* their headers, if they are from a fatbin */
+	vec(char *) kernels; /* in its machine code, for that GPU or else for another */
 	bool launches; /* that code names a function by which the GPU launches kernels */
 };
 
@@ -27,10 +27,10 @@ typedef int (*module_fn)(void *arg, const struct module *module);
 int image_walk(struct blob image, unsigned int sm, module_fn fn, void *arg);
 
 /*
- * What the driver is to load for @module with @ptx as its text, to be freed. A fatbin's entry stays
- * one, since its header has the options that it is to be compiled with, such as those of -G.
+ * What the driver is to load for @code, to be freed. What came from the fatbin's @entry stays one,
+ * since its header has the options that PTX is to be compiled with, such as those of -G.
  */
-struct blob image_wrap(const struct module *module, const char *ptx);
+struct blob image_wrap(const char *entry, struct blob code);
 
 /* Where a program or a library has its struct fatbin_wrappers. Returns their size, or 0. */
 size_t image_wrappers(struct blob file, uint64_t *address);

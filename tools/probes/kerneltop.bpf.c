@@ -2,11 +2,12 @@
 /*
  * Time and launches by kernel.
  *
- * A launch probe runs beside a kernel and not in it, so it needs no PTX and sees PyTorch's kernels.
+ * A kernel/ probe runs once for each finished kernel, and gets the time that was taken inside it.
  */
 #include <gpumap/probe.h>
 
 struct usage {
+	__u64 around, untimed; /* the launches that could not be timed inside, or at all */
 	gpu_count_t launches;
 	gpu_ns_t time;
 };
@@ -18,7 +19,7 @@ struct {
 	__type(value, struct usage);
 } kernels SEC(".maps");
 
-SEC("launchret/*")
+SEC("kernel/*")
 int after_launch(struct gpu_ctx *ctx)
 {
 	gpu_kernel_t kernel = ctx->kernel;
@@ -28,5 +29,9 @@ int after_launch(struct gpu_ctx *ctx)
 		return 0;
 	__sync_fetch_and_add(&usage->launches, 1);
 	__sync_fetch_and_add(&usage->time, ctx->gpu_ns);
+	if (ctx->timing == GPU_TIMED_AROUND)
+		__sync_fetch_and_add(&usage->around, 1);
+	if (ctx->timing == GPU_NOT_TIMED)
+		__sync_fetch_and_add(&usage->untimed, 1);
 	return 0;
 }

@@ -13,6 +13,7 @@ struct launch {
 	gpu_ns_t time;
 	__u32 grid[3];
 	__u32 block[3];
+	__u32 timing; /* enum gpu_timing */
 };
 
 struct block {
@@ -36,25 +37,32 @@ struct {
 	__type(value, struct block);
 } blocks SEC(".maps");
 
-SEC("launchret/*")
+/* The launches of which a block has found no room, until they have ended. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u32);
+	__type(value, __u32);
+} _cut SEC(".maps");
+
+/* A launch and its blocks are both shown, or neither is. */
+SEC("kernel/*")
 int after_launch(struct gpu_ctx *ctx)
 {
-	__u64 start = bpf_ktime_get_ns() - ctx->gpu_ns;
-	struct launch *launch = bpf_ringbuf_reserve(&launches, sizeof(*launch), 0);
-	/* A launch and its blocks are both shown, or neither is. */
-	long stopped = gpu_launch_end(&blocks, ctx, gpu_blocks_in_grid(ctx), launch != NULL);
+	__u32 id = ctx->launch;
+	int whole = bpf_map_delete_elem(&_cut, &id) != 0;
+	struct launch *launch = whole ? bpf_ringbuf_reserve(&launches, sizeof(*launch), 0) : NULL;
 
+	gpu_launch_end(&blocks, ctx, gpu_blocks_in_grid(ctx), launch != NULL);
 	if (!launch)
 		return 0;
-	*launch = (struct launch){ ctx->kernel, start, ctx->gpu_ns };
+	*launch = (struct launch){ ctx->kernel, gpu_ktime_at(ctx->started), ctx->gpu_ns,
+				   .timing = ctx->timing };
 	for (int axis = 0; axis < 3; axis++) {
 		launch->grid[axis] = ctx->grid[axis];
 		launch->block[axis] = ctx->block[axis];
 	}
-	if (stopped)
-		bpf_ringbuf_discard(launch, 0);
-	else
-		bpf_ringbuf_submit(launch, 0);
+	bpf_ringbuf_submit(launch, 0);
 	return 0;
 }
 
@@ -70,7 +78,9 @@ int block_ends(struct gpu_ctx *ctx)
 {
 	struct block block = { ctx->kernel, ctx->keep[0], bpf_ktime_get_ns() - ctx->keep[0],
 			       bpf_get_sm_id(), gpu_block_number() };
+	__u32 id = gpu_launch_id();
 
-	gpu_launch_output(&blocks, ctx, gpu_blocks_in_grid(ctx), &block);
+	if (gpu_launch_output(&blocks, ctx, gpu_blocks_in_grid(ctx), &block))
+		gpu_map_entry(&_cut, &id);
 	return 0;
 }

@@ -21,6 +21,7 @@ static void serve_load(struct exchange *x)
 	const struct load_request *request = &x->request.load;
 	struct load load = { .pid = x->pid,
 			     .sm = request->sm,
+			     .newest_sm = request->newest_sm,
 			     .driver = request->driver,
 			     .measured = request->measured,
 			     .module = request->module };

@@ -32,6 +32,7 @@ void attacher_free(struct attacher *attacher)
 			free(choice->refusal);
 		free(module->choices.at);
 	}
+	stub_sets_free(attacher);
 	free(attacher->modules.at);
 	free(attacher->code);
 	free(attacher->prelude);
@@ -44,13 +45,15 @@ static bool goes_inside(const struct program *prog)
 	       prog->attach == ATTACH_MEMORY;
 }
 
-static bool goes_in(const struct program *prog, const struct kernel *kernel)
+bool program_goes_in(const struct object *obj, const struct program *prog,
+		     const struct kernel *kernel)
 {
-	return goes_inside(prog) && kernel_matches(kernel, prog->targets);
+	return (goes_inside(prog) ||
+		(prog->attach == ATTACH_KERNEL && launch_bit(obj, prog) >= 0)) &&
+	       kernel_matches(kernel, prog->targets);
 }
 
-/* Takes @more over. */
-static void append(char **code, char *more)
+void code_add(char **code, char *more)
 {
 	char *longer = xasprintf("%s%s", *code ? *code : "", more);
 
@@ -59,28 +62,38 @@ static void append(char **code, char *more)
 	*code = longer;
 }
 
-/* @everything puts in all GPU programs, whatever kernels they name, and none at an access. */
+/*
+ * @everything puts in all GPU programs, whatever kernels they name, and none at an access. If the PTX
+ * @is_other than what the program would run, its time is no reason to patch a kernel.
+ */
 static void choose_code(const struct attacher *attacher, const struct kernel *kernel,
-			bool everything, struct insert *insert)
+			bool everything, bool is_other, struct insert *insert)
 {
+	uint64_t timed = 0;
+
 	insert->id = kernel->id;
 	insert->max_registers = kernel->choice ? kernel->choice->max_registers : 0;
 	insert->entry = attacher->tries ? must(strdup("")) : NULL;
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		const struct program *prog = &attacher->obj->programs.at[i];
 
-		if (everything ? prog->attach == ATTACH_NONE : !goes_in(prog, kernel))
+		if (everything ? prog->attach == ATTACH_NONE :
+				 !program_goes_in(attacher->obj, prog, kernel))
 			continue;
-		if (prog->attach == ATTACH_MEMORY && !everything)
-			append(&insert->access,
-			       xasprintf("\tcall " ACCESS_FUNCTION ", %s;\n", i, ACCESS_ARGUMENTS));
+		if (prog->attach == ATTACH_KERNEL && !everything)
+			timed |= 1ULL << launch_bit(attacher->obj, prog);
+		else if (prog->attach == ATTACH_MEMORY && !everything)
+			code_add(&insert->access, xasprintf("\tcall " ACCESS_FUNCTION ", %s;\n", i,
+							    ACCESS_ARGUMENTS));
 		else if (prog->attach == ATTACH_MEMORY)
-			append(&insert->entry, access_inline(attacher->code[i]));
+			code_add(&insert->entry, access_inline(attacher->code[i]));
 		else
-			append(program_runs_last(prog) ? &insert->exit : &insert->entry,
-			       must(strdup(attacher->code[i])));
-		insert->uses_context |= program_uses_context(prog);
+			code_add(program_runs_last(prog) ? &insert->exit : &insert->entry,
+				 must(strdup(attacher->code[i])));
+		insert->uses_context |= timed || program_uses_context(prog);
 	}
+	if (timed && (!is_other || !insert_is_empty(insert)))
+		notes_add(&insert->entry, &insert->exit, timed, false);
 }
 
 /* Units that are linked copy one table, which each of them defines. */
@@ -99,7 +112,7 @@ static char *prelude_for(const struct attacher *attacher, const struct ptx *ptx,
 		if (attacher->obj->programs.at[i].attach != ATTACH_MEMORY)
 			continue;
 		snprintf(name, sizeof(name), ACCESS_FUNCTION, i);
-		append(&prelude, access_function(name, attacher->code[i], by_abi));
+		code_add(&prelude, access_function(name, attacher->code[i], by_abi));
 	}
 	return prelude;
 }
@@ -107,7 +120,7 @@ static char *prelude_for(const struct attacher *attacher, const struct ptx *ptx,
 static void note_unreachable(struct attacher *attacher, struct kernel *kernel, const char *why)
 {
 	vec_for_each(prog, attacher->obj->programs)
-		if (goes_in(prog, kernel))
+		if (goes_inside(prog) && kernel_matches(kernel, prog->targets))
 			kernel_set_why_not(kernel, why);
 }
 
@@ -115,7 +128,7 @@ void module_add_kernel(struct patched_module *record, struct kernel *kernel, con
 {
 	*vec_push(record->kernels) =
 		(struct probed_kernel){ kernel, missed ? must(strdup(missed)) : NULL, false };
-	kernel->has_ptx = true;
+	kernel->has_ptx |= !record->is_spliced;
 	kernel->probed++;
 	if (missed)
 		kernel_set_why_not(kernel, missed);
@@ -167,7 +180,8 @@ static char *patch(struct attacher *attacher, struct patched_module *record, con
 		kernel->has_ptx = true;
 		inserts[i].hollow = record->search.count && !is_on_trial(record, kernel->choice);
 		if (!inserts[i].hollow && !(kernel->choice && kernel->choice->refusal))
-			choose_code(attacher, kernel, purpose == FOR_EXEC, &inserts[i]);
+			choose_code(attacher, kernel, purpose == FOR_EXEC,
+				    record->has_cubin || ptx_is_raised(ptx), &inserts[i]);
 		wanted |= !insert_is_empty(&inserts[i]);
 		has_accesses |= inserts[i].access != NULL;
 	}
@@ -223,12 +237,20 @@ static char *attach_ptx(struct attacher *attacher, struct patched_module *record
 	return text;
 }
 
-/* A kernel that has no PTX counts as skipped only once it is launched: a library has thousands. */
+/* A kernel that takes no probe counts as skipped only once it is launched: a library has thousands. */
+void attach_note_kernels(struct attacher *attacher, const struct module *module)
+{
+	vec_for_each(name, module->kernels)
+		if (!module->ptx)
+			kernel_set_why_no_ptx(kernels_add(&attacher->kernels, *name),
+					      module->why_no_ptx);
+}
+
 char *attach_into(struct attacher *attacher, struct patched_module *record,
 		  const struct module *module, bool is_unit)
 {
-	vec_for_each(name, module->kernels)
-		kernel_set_why_no_ptx(kernels_add(&attacher->kernels, *name), module->why_no_ptx);
+	attach_note_kernels(attacher, module);
+	record->has_cubin |= !!module->cubin.data;
 	return module->ptx ? attach_ptx(attacher, record, module->ptx,
 					is_unit ? FOR_LINKING : FOR_LOADING) :
 			     NULL;
@@ -271,17 +293,24 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name, 
 {
 	struct kernel *kernel = kernels_add(&attacher->kernels, name);
 	struct kernel_probes probes = { .kernel = kernel->id };
+	bool inside = !unpatched && kernel->probed;
 
 	attacher->modules_seen++;
 	vec_for_each(prog, attacher->obj->programs) {
 		int bit = launch_bit(attacher->obj, prog);
 
-		if (bit >= 0 && kernel_matches(kernel, prog->targets))
-			*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL
-											     << bit;
+		if (bit < 0 || (prog->attach == ATTACH_KERNEL && inside) ||
+		    !kernel_matches(kernel, prog->targets))
+			continue;
+		kernel->timed_around |= prog->attach == ATTACH_KERNEL;
+		*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL << bit;
 	}
-	if ((unpatched || !kernel->has_ptx) && !kernel->why_not)
-		note_unreachable(attacher, kernel, kernel->why_no_ptx);
+	if (!inside && !kernel->why_not && (unpatched || !kernel->has_ptx)) {
+		char *why = kernel_why_outside(kernel);
+
+		note_unreachable(attacher, kernel, why);
+		free(why);
+	}
 	kernel->launched = true;
 	kernel->launch_probed = has_probes(&probes);
 	return probes;
@@ -289,13 +318,16 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name, 
 
 unsigned int attach_wants(const struct attacher *attacher)
 {
-	unsigned int wants = attacher->lists ? WANTS_KERNELS | WANTS_IMAGES : 0;
+	unsigned int wants = attacher->lists ? WANTS_KERNELS | WANTS_IMAGES | WANTS_CUBINS : 0;
 
 	vec_for_each(prog, attacher->obj->programs) {
 		if (launch_bit(attacher->obj, prog) >= 0)
 			wants |= WANTS_KERNELS | WANTS_CONTEXTS | WANTS_LAUNCH_PROBES;
-		else if (goes_inside(prog))
+		if (goes_inside(prog) || prog->attach == ATTACH_KERNEL)
 			wants |= WANTS_KERNELS | WANTS_CONTEXTS | WANTS_IMAGES;
+		if (prog->attach == ATTACH_ENTRY || prog->attach == ATTACH_EXIT ||
+		    prog->attach == ATTACH_KERNEL)
+			wants |= WANTS_CUBINS;
 	}
 	return wants;
 }
@@ -314,17 +346,23 @@ int attach_verdict(const struct attacher *attacher, const struct program *prog)
 	vec_for_each(kernel, attacher->kernels.all) {
 		if (!kernel_matches(*kernel, prog->targets))
 			continue;
-		if (goes_inside(prog) ? (*kernel)->probed : (*kernel)->launched)
+		if (prog->attach == ATTACH_MEMORY ? (*kernel)->probed && (*kernel)->has_ptx :
+		    goes_inside(prog)		  ? (*kernel)->probed :
+						    (*kernel)->launched)
 			return 0;
 		if (!unreachable || (*kernel)->launched)
 			unreachable = *kernel;
 	}
 	if (unreachable && !goes_inside(prog))
 		return gpumap_fail(ENOENT, "%s was never launched", unreachable->brief);
-	if (unreachable)
-		return gpumap_fail(ENOENT, "it cannot go into %s: %s", unreachable->brief,
-				   unreachable->why_not ? unreachable->why_not :
-							  unreachable->why_no_ptx);
+	if (unreachable) {
+		char *why = kernel_why_outside(unreachable);
+
+		gpumap_fail(ENOENT, "it cannot go into %s: %s", unreachable->brief,
+			    unreachable->why_not ?: why);
+		free(why);
+		return -ENOENT;
+	}
 	if (!attacher->kernels.all.count)
 		return gpumap_fail(ENOENT, "there was no kernel to match `%s` with", prog->targets);
 	nearest = kernels_nearest(&attacher->kernels, prog->targets);

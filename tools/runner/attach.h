@@ -8,6 +8,7 @@
 #include "tools/wire/message.h"
 #include "tools/bpf/object.h"
 #include "tools/image/image.h"
+#include "tools/image/stub.h"
 
 struct probed_kernel {
 	struct kernel *kernel;
@@ -35,6 +36,7 @@ struct patched_module {
 	struct cache_key key;
 	unsigned int foreign; /* the traits of its units' device functions */
 	bool is_raised;
+	bool has_cubin, is_spliced;
 
 	vec(struct choice) choices; /* from the second round on */
 	struct search search;
@@ -52,11 +54,24 @@ struct attacher {
 	size_t modules_cached;
 	bool lists; /* the kernels are wanted even with no program */
 	bool tries; /* and the driver is to show that it takes their PTX */
+
+	/* Makes a cubin, to be freed, from PTX. With none, nothing is spliced. */
+	int (*compile)(const char *ptx, unsigned int sm, struct blob *cubin);
+	vec(struct stub_set *) stub_sets;
+	struct literals literals;
+	bool has_compiled; /* so not all stubs came from the cache */
 };
 
 void attacher_init(struct attacher *attacher, const struct object *obj);
 void attacher_free(struct attacher *attacher);
 
+bool program_goes_in(const struct object *obj, const struct program *prog,
+		     const struct kernel *kernel);
+/* Appends @more to PTX that may be NULL, and frees it. */
+void code_add(char **code, char *more);
+
+/* Makes the kernels of its machine code known. */
+void attach_note_kernels(struct attacher *attacher, const struct module *module);
 /* The patched PTX, to be freed, or NULL if no probe went in. Its kernels then say why not. */
 char *attach_module(struct attacher *attacher, const struct module *module);
 /* The same, with the kernels added to @record. A unit is one of several that are to be linked. */
@@ -82,12 +97,28 @@ int attach_verdict(const struct attacher *attacher, const struct program *prog);
 /* A module for @sm whose one kernel does nothing, with all of the GPU programs in it. */
 char *attach_to_empty_kernel(struct attacher *attacher, uint32_t sm);
 
-/* attach_launch.c. Of each kind: before a launch, and after it. */
+/* attach_launch.c. Of each kind: before a launch, and after it, as kernel/ probes also run. */
 #define MAX_LAUNCH_PROGRAMS 64
 /* @prog's bit in a struct kernel_probes, or -1 if it has none. */
 int launch_bit(const struct object *obj, const struct program *prog);
-/* The PTX of the two kernels that launch probes run in, to be freed. */
+
+static inline bool object_has_launch_probes(const struct object *obj)
+{
+	return object_has(obj, ATTACH_LAUNCH) || object_has(obj, ATTACH_LAUNCH_RETURN);
+}
+
+/* The PTX of the kernels that launch and kernel/ probes run in, to be freed. */
 char *attach_launcher(const struct attacher *attacher);
+/* Runs the programs of one kind whose bits are set in the register @mask. */
+void put_launch_programs(FILE *out, const struct attacher *attacher, enum attach attach,
+			 const char *mask);
+
+/*
+ * attach_notes.c. Adds the code by which a kernel is timed for the kernel/ @programs. It needs the
+ * context at the entry. With @has_group, one lane stands for those in %gm_group at an exit.
+ */
+void notes_add(char **entry, char **exit, uint64_t programs, bool has_group);
+void put_collector(FILE *out, const struct attacher *attacher);
 
 /* attach_search.c. Each takes the driver's answer to the last round. */
 void search_passed(struct patched_module *record);
@@ -106,7 +137,7 @@ char *framework_advice(pid_t pid);
 struct load {
 	struct blob source;
 	pid_t pid;
-	uint32_t sm, driver;
+	uint32_t sm, newest_sm, driver; /* with no @driver, nothing is cached */
 	bool measured;
 	uint32_t module; /* given if @measured, and otherwise set */
 
@@ -114,8 +145,20 @@ struct load {
 	bool settled; /* what is loaded then stays; with no @fd, that is the last round's module */
 };
 
+/* The largest block of a kernel that has so many registers. */
+uint32_t threads_that_fit(uint32_t registers);
+/* Stands for the GPU, the driver and this build. */
+struct cache_key attach_key(const struct load *load);
 int attach_load(struct attacher *attacher, struct load *load);
 /* Keeps the bundle of a REQUEST_ORIGIN for when its cubin is loaded, in this run or a later one. */
 int attach_origin(struct blob bundle);
+
+/*
+ * attach_splice.c. The cubin with probes in it, for blob_close(); with no data if none went in. If
+ * the module @has_ptx, from anywhere, and that would take more of the probes, none goes in.
+ */
+struct blob attach_splice(struct attacher *attacher, struct patched_module *record,
+			  const struct module *module, const struct load *load, bool has_ptx);
+void stub_sets_free(struct attacher *attacher);
 
 #endif

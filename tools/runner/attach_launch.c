@@ -19,9 +19,10 @@
 #define MAX_GATE_NS 50000
 #define FILLING "2" /* which is no launch's tag */
 
-static bool is_launch(const struct program *prog)
+/* A kernel/ probe runs there for a kernel that cannot be timed inside. */
+static bool runs_after(const struct program *prog)
 {
-	return prog->attach == ATTACH_LAUNCH || prog->attach == ATTACH_LAUNCH_RETURN;
+	return prog->attach == ATTACH_LAUNCH_RETURN || prog->attach == ATTACH_KERNEL;
 }
 
 int launch_bit(const struct object *obj, const struct program *prog)
@@ -29,8 +30,10 @@ int launch_bit(const struct object *obj, const struct program *prog)
 	int bit = 0;
 
 	for (const struct program *other = obj->programs.at; other < prog; other++)
-		bit += other->attach == prog->attach;
-	return is_launch(prog) && bit < MAX_LAUNCH_PROGRAMS ? bit : -1;
+		bit += runs_after(prog) ? runs_after(other) : other->attach == prog->attach;
+	return (prog->attach == ATTACH_LAUNCH || runs_after(prog)) && bit < MAX_LAUNCH_PROGRAMS ?
+		       bit :
+		       -1;
 }
 
 static void put_start(FILE *out, const char *name)
@@ -62,7 +65,7 @@ static void put_running(FILE *out, const char *kernel)
 		offsetof(struct launch_block, running), kernel);
 }
 
-static void put_programs(FILE *out, const struct attacher *attacher, enum attach attach,
+void put_launch_programs(FILE *out, const struct attacher *attacher, enum attach attach,
 			 const char *mask)
 {
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
@@ -108,7 +111,7 @@ static void put_gate(FILE *out)
 static void put_before(FILE *out, const struct attacher *attacher)
 {
 	put_start(out, LAUNCH_BEFORE);
-	put_programs(out, attacher, ATTACH_LAUNCH, "%before");
+	put_launch_programs(out, attacher, ATTACH_LAUNCH, "%before");
 	fputs("\tsetp.eq.u64 %yes, %after, 0; @%yes bra $none;\n", out);
 	put_running(out, "%gm_ctx0");
 	put_search(out, "0");
@@ -135,7 +138,12 @@ static void put_after(FILE *out, const struct attacher *attacher)
 		"\tld.global.b64 %%word, [%%slot+8]; sub.u64 %%gm_ctx%zu, %%now, %%word;\n"
 		"\tmov.b64 %%word, 0; st.release.gpu.global.b64 [%%slot], %%word;\n$none:\n",
 		WORD_OF(gpu_ns));
-	put_programs(out, attacher, ATTACH_LAUNCH_RETURN, "%after");
+	put_launch_programs(out, attacher, ATTACH_LAUNCH_RETURN, "%after");
+	for (size_t word = WORD_OF(keep); word < WORD_OF(gpu_ns); word++)
+		fprintf(out, "\tmov.b64 %%gm_ctx%zu, 0;\n", word);
+	fprintf(out, "\tsub.u64 %%gm_ctx%zu, %%now, %%gm_ctx%zu; mov.b64 %%gm_ctx%zu, {0, %d};\n",
+		WORD_OF(started), WORD_OF(gpu_ns), WORD_OF(launch), GPU_TIMED_AROUND);
+	put_launch_programs(out, attacher, ATTACH_KERNEL, "%after");
 	fputs("\tret;\n}\n", out);
 }
 
@@ -150,5 +158,7 @@ char *attach_launcher(const struct attacher *attacher)
 		attacher->prelude, SLOT_SIZE, SLOTS * SLOT_SIZE);
 	put_before(out, attacher);
 	put_after(out, attacher);
+	if (object_has(attacher->obj, ATTACH_KERNEL))
+		put_collector(out, attacher);
 	return text_close(&text);
 }

@@ -2,7 +2,7 @@
 /*
  * Patches what an agent is about to load, in rounds.
  *
- * Only the driver knows how many registers a kernel takes. So the agent loads the patched module and
+ * Machine code is spliced in one round. For PTX, only the driver knows how many registers a kernel takes. So the agent loads the patched module and
  * the original, and sends the source again with the figures of both. If a kernel has lost room that
  * it may need, the module is patched anew with a limit on its registers, and measured once more.
  * What comes out goes to the cache with its figures, and a later run is done in one round.
@@ -20,6 +20,7 @@
 #define BLOCK_REGISTERS 65536
 #define REGISTER_STEP 8
 #define THREAD_STEP 128 /* a warp for each of an SM's four quarters */
+#define MOST_THREADS 1024
 #define MOST_REGISTERS 255
 #define FREE_REGISTERS 32 /* with no more, registers never limit how many blocks an SM holds */
 
@@ -40,6 +41,13 @@ static uint32_t round_up(uint32_t value, uint32_t step)
 static uint32_t larger(uint32_t a, uint32_t b)
 {
 	return a > b ? a : b;
+}
+
+uint32_t threads_that_fit(uint32_t registers)
+{
+	return BLOCK_REGISTERS /
+	       round_up(larger(registers, BLOCK_REGISTERS / MOST_THREADS), REGISTER_STEP) /
+	       THREAD_STEP * THREAD_STEP;
 }
 
 /* 0 if the kernel needs none. A grid that synchronises must fit on the GPU all at once. */
@@ -111,10 +119,11 @@ static int add_patched(void *arg, const struct module *module)
 		advise(b, module);
 	if (!text)
 		return 1;
-	image = image_wrap(module, text);
-	err = bundle_add(b->fd, (struct part){ b->part.kind,
-					       module->entry ? CUDA_INPUT_FATBIN : CUDA_INPUT_PTX,
-					       image.size, image.data });
+	image = image_wrap(module->ptx_entry, (struct blob){ text, strlen(text) });
+	err = bundle_add(b->fd,
+			 (struct part){ b->part.kind,
+					module->ptx_entry ? CUDA_INPUT_FATBIN : CUDA_INPUT_PTX,
+					image.size, image.data });
 	b->replaced = true;
 	free(image.data);
 	free(text);
@@ -196,8 +205,8 @@ static void mix_text(struct cache_key *key, const char *text)
 	cache_mix(key, text ? text : "", text ? strlen(text) + 1 : 0);
 }
 
-/* Everything that the result depends on. The command's own file stands for the patcher. */
-static struct cache_key key_for(const struct attacher *attacher, const struct load *load)
+/* The command's own file stands for the patcher. */
+struct cache_key attach_key(const struct load *load)
 {
 	struct cache_key key = { load->sm, load->driver };
 	struct stat self = { 0 };
@@ -206,6 +215,14 @@ static struct cache_key key_for(const struct attacher *attacher, const struct lo
 	cache_mix(&key, &self.st_size, sizeof(self.st_size));
 	cache_mix(&key, &self.st_mtim, sizeof(self.st_mtim));
 	mix_text(&key, GPUMAP_VERSION);
+	return key;
+}
+
+/* Everything that the result depends on. */
+static struct cache_key key_for(const struct attacher *attacher, const struct load *load)
+{
+	struct cache_key key = attach_key(load);
+
 	mix_text(&key, attacher->prelude);
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		mix_text(&key, attacher->obj->programs.at[i].section);
@@ -244,21 +261,80 @@ static bool take_cached(struct attacher *attacher, struct patched_module *record
 	return load->fd >= 0;
 }
 
+struct splicing {
+	struct attacher *attacher;
+	struct patched_module *record;
+	struct load *load;
+	bool has_ptx; /* apart from the image */
+};
+
+static int splice_module(void *arg, const struct module *module)
+{
+	struct splicing *s = arg;
+	struct blob image, cubin;
+	int err;
+
+	attach_note_kernels(s->attacher, module);
+	cubin = attach_splice(s->attacher, s->record, module, s->load, s->has_ptx || module->ptx);
+	if (!cubin.data)
+		return 1;
+	image = image_wrap(module->cubin_entry, cubin);
+	err = s->load->fd = bundle_create();
+	if (err >= 0)
+		err = bundle_add(s->load->fd,
+				 (struct part){ PART_IMAGE, 0, image.size, image.data });
+	/* The agent asks for a kernel, to learn whether the driver takes the cubin. */
+	if (!err)
+		err = bundle_add_kernel(s->load->fd, PART_KERNEL,
+					&s->record->kernels.at->kernel->cost,
+					s->record->kernels.at->kernel->name, "");
+	free(image.data);
+	blob_close(&cubin);
+	return err ?: 1;
+}
+
+/* It is quicker than reading the result from the cache would be. */
+static int splice(struct attacher *attacher, struct patched_module *record, struct load *load)
+{
+	bundle_for_each(part, load->source) {
+		struct splicing s = { attacher, record, load, part.kind == PART_LINKED };
+		struct blob origin;
+		int result;
+
+		if (part.kind != PART_IMAGE && part.kind != PART_LINKED)
+			continue;
+		origin = origin_of(&part);
+		s.has_ptx |= !!origin.data;
+		free(origin.data);
+		result = image_walk((struct blob){ (void *)part.data, part.size }, load->sm,
+				    splice_module, &s);
+		return result < 0 ? result : 0;
+	}
+	return 0;
+}
+
+static int recompile(struct attacher *attacher, struct patched_module *record, struct load *load)
+{
+	record->key = key_for(attacher, load);
+	load->settled = !attacher->tries && take_cached(attacher, record, load);
+	attacher->modules_cached += load->settled;
+	return load->settled ? 0 : build(attacher, record, load);
+}
+
 static int first_round(struct attacher *attacher, struct load *load)
 {
 	struct patched_module record = { .heard = load->source.size };
-	int err = 0;
+	unsigned int wants = attach_wants(attacher);
+	int err = wants & WANTS_CUBINS ? splice(attacher, &record, load) : 0;
 
-	if (attach_wants(attacher) & WANTS_LAUNCH_PROBES)
+	load->settled = record.is_spliced;
+	attacher->modules_cached += record.is_spliced && !attacher->has_compiled;
+	if (!err && !record.is_spliced && wants & WANTS_IMAGES)
+		err = recompile(attacher, &record, load);
+	if (wants & WANTS_LAUNCH_PROBES &&
+	    (!record.kernels.count || object_has_launch_probes(attacher->obj)))
 		survey_launches(attacher, load->source, load->sm);
-	if (!(attach_wants(attacher) & WANTS_IMAGES))
-		return 0;
-	record.key = key_for(attacher, load);
-	attacher->modules_seen++;
-	load->settled = !attacher->tries && take_cached(attacher, &record, load);
-	attacher->modules_cached += load->settled;
-	if (!load->settled)
-		err = build(attacher, &record, load);
+	attacher->modules_seen += !!(wants & WANTS_IMAGES);
 	load->module = attacher->modules.count;
 	if (record.kernels.count)
 		*vec_push(attacher->modules) = record;
@@ -337,10 +413,29 @@ static int next_round(struct attacher *attacher, struct patched_module *record, 
 	return err;
 }
 
+/* A spliced module comes back only if the driver has refused it. Its PTX is tried next. */
+static int after_splice(struct attacher *attacher, struct patched_module *record, struct load *load)
+{
+	char *why = xasprintf("the driver refused its machine code with probes: %s",
+			      take_answer(record, load) ?: "");
+
+	vec_for_each(item, record->kernels) {
+		item->kernel->spliced = false;
+		item->kernel->cost = (struct kernel_cost){ 0 };
+		kernel_set_why_no_splice(item->kernel, why);
+	}
+	free(why);
+	module_withdraw(record);
+	record->is_spliced = false;
+	return recompile(attacher, record, load);
+}
+
 static int later_round(struct attacher *attacher, struct patched_module *record, struct load *load)
 {
 	int err;
 
+	if (record->is_spliced)
+		return after_splice(attacher, record, load);
 	module_keep_choices(record);
 	vec_for_each(choice, record->choices)
 		choice->kernel->choice = choice;

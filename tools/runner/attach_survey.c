@@ -53,7 +53,7 @@ static int visit(void *arg, const struct module *module)
 	else if (!module->launches)
 		walk->foreign |= TRAIT_EXITS;
 	vec_for_each(name, module->kernels)
-		if (walk->attacher && module->launches)
+		if (walk->attacher && !module->ptx && module->launches)
 			kernels_add(&walk->attacher->kernels, *name)->launches = true;
 	return 1;
 }

@@ -115,7 +115,8 @@ int context_add(struct runner *runner, pid_t pid, uint64_t started_ns, struct re
 	*context = (struct context){ .number = runner->contexts_made,
 				     .pid = pid,
 				     .started_ns = started_ns };
-	*regions = (struct regions){ .layout.uses_timer = uses_timer(runner->obj) };
+	*regions = (struct regions){ .layout.uses_timer = uses_timer(runner->obj),
+				     .layout.has_notes = object_has(runner->obj, ATTACH_KERNEL) };
 	err = add_own_regions(runner, context, regions);
 	if (err) {
 		free_own_regions(context);
@@ -156,6 +157,13 @@ static void retire(struct runner *runner, struct context *context)
 	for (size_t i = 0; i < runner->obj->stop_count; i++)
 		for (int why = 0; why < GPUMAP_STOP_KINDS; why++)
 			totals->stops[i][why] += counters->stops[i][why];
+	if (status_of(context)->launches_lost) {
+		runner->missed = true;
+		runner_problem(
+			runner,
+			"kernel/ probes missed %llu launches, whose notes were overwritten by other kernels that ran at the same time",
+			(unsigned long long)status_of(context)->launches_lost);
+	}
 	if (status_of(context)->tick_ns > totals->tick_ns)
 		totals->tick_ns = status_of(context)->tick_ns;
 	free_own_regions(context);
@@ -260,7 +268,7 @@ char *contexts_name_kernels(struct runner *runner, pid_t pid)
 		} else if (status->recent[0]) {
 			fputs("\nlaunched last, newest first: ", out);
 			if (put_kernels(out, kernels, status->recent, RECENT_KERNELS) > 1)
-				fputs("\n`gpumap run kerneltop` tells which one it was", out);
+				fputs("\na launchret/ probe tells which one it was", out);
 		}
 	}
 	return text_close(&text);

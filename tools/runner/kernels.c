@@ -81,6 +81,7 @@ static void free_kernel(void *item)
 	free(kernel->function);
 	free(kernel->brief);
 	free(kernel->why_not);
+	free(kernel->why_no_splice);
 	free(kernel->why_no_ptx);
 	free(kernel);
 }
@@ -101,6 +102,19 @@ void kernel_set_why_no_ptx(struct kernel *kernel, const char *why)
 {
 	free(kernel->why_no_ptx);
 	kernel->why_no_ptx = must(strdup(why));
+}
+
+void kernel_set_why_no_splice(struct kernel *kernel, const char *why)
+{
+	free(kernel->why_no_splice);
+	kernel->why_no_splice = must(strdup(why));
+}
+
+char *kernel_why_outside(const struct kernel *kernel)
+{
+	return kernel->why_no_splice ?
+		       xasprintf("%s, and %s", kernel->why_no_ptx, kernel->why_no_splice) :
+		       must(strdup(kernel->why_no_ptx));
 }
 
 static bool fits(const char *pattern, const char *name)

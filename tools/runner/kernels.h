@@ -17,9 +17,13 @@ struct kernel {
 
 	bool has_ptx; /* that could be patched, in some module */
 	char *why_no_ptx;
+	bool can_splice; /* known only while kernels are listed */
+	char *why_no_splice; /* NULL unless that was tried in vain */
+	bool spliced; /* in some module */
 	size_t probed; /* in this many modules */
 	bool launched;
 	bool launch_probed;
+	bool timed_around; /* by launch probes, for a kernel/ probe */
 	char *why_not; /* a probe that matched it could not go in, in some module */
 	struct kernel_cost cost; /* in the last module that was measured */
 	bool launches; /* it may launch other kernels from the GPU */
@@ -39,6 +43,9 @@ void kernels_free(struct kernels *kernels);
 
 void kernel_set_why_not(struct kernel *kernel, const char *why);
 void kernel_set_why_no_ptx(struct kernel *kernel, const char *why);
+void kernel_set_why_no_splice(struct kernel *kernel, const char *why);
+/* Why neither its PTX nor its machine code takes probes, to be freed. */
+char *kernel_why_outside(const struct kernel *kernel);
 
 /* @targets has names or globs between commas; each may be mangled or not. */
 bool kernel_matches(const struct kernel *kernel, const char *targets);

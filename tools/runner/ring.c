@@ -125,7 +125,7 @@ void ring_finish(struct ring_reader *ring, struct ring_counts *counts)
 {
 	const struct gpumap_ring_state *state = gpumap_buf_ptr(ring->state);
 	const struct ring_counts *held = ring->hold ? &ring->hold->counts : NULL;
-	uint64_t dropped, ends_dropped;
+	uint64_t dropped, ends_dropped, unended;
 
 	ring_stop(ring);
 	dropped = __atomic_load_n(&state->dropped, __ATOMIC_RELAXED);
@@ -139,8 +139,9 @@ void ring_finish(struct ring_reader *ring, struct ring_counts *counts)
 	counts->delivered += held->delivered;
 	counts->dropped += held->dropped;
 	counts->stopped |= dropped || ends_dropped;
-	counts->launches += held->launches;
-	counts->launches_dropped += ends_dropped;
+	unended = ring->hold->unended < ends_dropped ? ring->hold->unended : ends_dropped;
+	counts->launches += held->launches + unended;
+	counts->launches_dropped += ends_dropped - unended;
 	counts->stopped_in = counts->stopped_in ?: held->stopped_in;
 }
 

@@ -55,6 +55,7 @@ static void take_end(struct launch_hold *hold, const struct gpu_launch_tag *tag)
 	vec_for_each(launch, hold->held)
 		if (is_like(launch, tag) && is_whole(launch))
 			return release(hold, launch, tag->wanted);
+	hold->unended -= !!hold->unended;
 }
 
 static struct held_launch *launch_of(struct launch_hold *hold, const struct gpu_launch_tag *tag,
@@ -85,8 +86,10 @@ static void take_event(struct launch_hold *hold, const struct gpu_launch_tag *ta
 	launch->events = xgrow(launch->events, launch->count, stride_of(launch));
 	memcpy(launch->events + launch->count++ * stride_of(launch), tag + 1, size);
 	hold->bytes += stride_of(launch);
-	while (hold->held.count > MOST_HELD || (hold_is_full(hold) && is_whole(hold->held.at)))
+	while (hold->held.count > MOST_HELD || (hold_is_full(hold) && is_whole(hold->held.at))) {
+		hold->unended += is_whole(hold->held.at);
 		release(hold, hold->held.at, is_whole(hold->held.at));
+	}
 }
 
 void hold_take(void *arg, const void *data, uint32_t size)
@@ -103,13 +106,20 @@ void hold_take(void *arg, const void *data, uint32_t size)
 		hold->counts.dropped++;
 }
 
-/* A whole launch whose end was dropped goes too, since its probe was told that it would. */
+/*
+ * A whole launch whose end was dropped goes too, since its launchret/ probe was told that it would.
+ * A kernel/ probe runs hundreds of launches later, so there it stays.
+ */
 void hold_finish(struct launch_hold *hold, bool stopped)
 {
-	if (stopped && hold->held.count)
-		hold->counts.stopped_in = hold->held.at->tag.kernel;
-	while (hold->held.count)
-		release(hold, hold->held.at, !stopped && is_whole(hold->held.at));
+	while (hold->held.count) {
+		bool deliver = (!stopped || hold->ends_are_late) && is_whole(hold->held.at);
+
+		if (stopped && !deliver && !hold->counts.stopped_in)
+			hold->counts.stopped_in = hold->held.at->tag.kernel;
+		hold->unended += deliver;
+		release(hold, hold->held.at, deliver);
+	}
 	free(hold->held.at);
 	hold->fn(hold->arg, NULL, 0);
 }

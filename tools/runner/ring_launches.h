@@ -14,6 +14,8 @@ struct launch_hold {
 	void *arg;
 	vec(struct held_launch) held; /* the oldest first */
 	size_t bytes, most_bytes;
+	bool ends_are_late; /* a kernel/ probe marks them */
+	size_t unended; /* launches that were delivered before their ends came */
 	struct ring_counts counts;
 };
 

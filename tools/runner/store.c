@@ -42,6 +42,7 @@ int store_open(struct store *store, const struct object *obj, unsigned int index
 		.ops = ops[def->storage],
 		.def = def,
 		.index = index,
+		.ends_are_late = object_has(obj, ATTACH_KERNEL),
 		.on_event = discard_event,
 		.buf_opts = { .sz = sizeof(store->buf_opts),
 			      .label = def->name,

@@ -44,6 +44,7 @@ struct store {
 	event_fn on_event;
 	void *event_arg;
 	struct ring_counts counts; /* in contexts that have been retired */
+	bool ends_are_late; /* as in struct launch_hold */
 };
 
 struct entry {

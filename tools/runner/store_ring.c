@@ -2,6 +2,7 @@
 /* Ring buffers and perf event arrays. Each context has a ring of its own. */
 #include <stdlib.h>
 
+#include "ring_launches.h"
 #include "store.h"
 
 static void ring_retire(struct store *store, struct copy *copy)
@@ -22,6 +23,8 @@ static int ring_attach(struct store *store, struct copy *copy, struct regions *r
 		free(ring);
 		return err;
 	}
+	if (ring->hold)
+		ring->hold->ends_are_late = store->ends_are_late;
 	copy->ring = ring;
 	regions_add(regions, ring->buf,
 		    (struct region){ REGION_PINNED,

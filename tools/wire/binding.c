@@ -5,6 +5,7 @@
 #include <gpumap/arch.h>
 
 #include "binding.h"
+#include "notes.h"
 
 static void *host_address(const struct binding *binding, uint32_t i)
 {
@@ -116,6 +117,19 @@ static int copy_mirrors(struct binding *binding)
 	return result ? result : gpumap_cuda.cuStreamSynchronize(binding->stream);
 }
 
+/* Gives a CUresult. */
+static int catch_up(struct binding *binding, bool wait)
+{
+	int result = wait ? gpumap_cuda.cuCtxSynchronize() : 0;
+
+	if (result || !binding->collector)
+		return result;
+	if (wait)
+		return notes_collect(binding, binding->stream, true) ?:
+			       gpumap_cuda.cuStreamSynchronize(binding->stream);
+	return binding->works_unasked ? notes_collect_aside(binding) : 0;
+}
+
 static int publish(struct binding *binding, bool wait)
 {
 	uint64_t start = gpumap_clock_ns();
@@ -126,7 +140,7 @@ static int publish(struct binding *binding, bool wait)
 		err = gpumap_context_enter(&binding->context, &visit);
 		if (err)
 			return err;
-		result = wait ? gpumap_cuda.cuCtxSynchronize() : 0;
+		result = catch_up(binding, wait);
 		if (!result && binding->works_unasked)
 			result = copy_mirrors(binding);
 		gpumap_context_leave(&visit);
@@ -162,6 +176,8 @@ void binding_close(struct binding *binding)
 		if (binding->mirrors[i])
 			gpumap_cuda.cuMemFree(binding->mirrors[i]);
 	clock_close(binding);
+	if (binding->collector_stream)
+		gpumap_cuda.cuStreamDestroy(binding->collector_stream);
 	if (binding->stream)
 		gpumap_cuda.cuStreamDestroy(binding->stream);
 	gpumap_context_leave(&visit);

@@ -21,6 +21,9 @@ struct binding {
 	uint64_t mirrors[MAX_REGIONS]; /* in device memory */
 	void *stream;
 	struct gpu_clock clock;
+	void *collector, *collector_stream; /* from notes_open(), or NULL */
+	uint32_t
+		uncollected; /* launches since the collector last ran on a stream of the program's */
 	/*
 	 * On Xavier and Orin, the CPU faults on managed memory while the GPU is at work. There, work
 	 * of ours starts only within the program's own calls, and maps stay in pinned memory.

@@ -19,6 +19,7 @@ enum part_kind {
 	PART_REFUSAL, /* why the driver would not have the last round's module */
 	PART_LEFT_OUT, /* as a PART_KERNEL, with why it has no probes */
 	PART_RAISED, /* with no data: the PTX was for a GPU before sm_70 */
+	PART_LINKED, /* after units: the image that the program has them linked into */
 };
 
 enum {

@@ -25,6 +25,7 @@ struct context_status {
 	/* The GPU writes these. */
 	uint64_t running[RUNNING_KERNELS]; /* kernels between their launch probes, or 0 */
 	uint64_t timer_step;
+	uint64_t launches_lost; /* see struct collection */
 };
 
 enum region_kind {
@@ -49,6 +50,7 @@ struct region {
 struct layout {
 	uint32_t count;
 	uint32_t uses_timer; /* results come from the GPU's timer, so its tick matters */
+	uint32_t has_notes; /* kernels are timed from inside */
 	struct region regions[MAX_REGIONS];
 };
 

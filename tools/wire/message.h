@@ -44,6 +44,7 @@ enum wants {
 	WANTS_IMAGES = 1 << 1,
 	WANTS_LAUNCH_PROBES = 1 << 2,
 	WANTS_CONTEXTS = 1 << 3, /* there are programs, which need buffers */
+	WANTS_CUBINS = 1 << 4, /* images that have no PTX, too */
 };
 
 struct hello_reply {
@@ -57,7 +58,7 @@ struct wrappers_reply {
 };
 
 struct load_request {
-	uint32_t sm; /* of the oldest GPU */
+	uint32_t sm, newest_sm; /* of the oldest GPU, and of the newest */
 	uint32_t driver; /* its version */
 	bool measured; /* the load of @module goes on, and its bundle now has figures */
 	uint32_t module;

@@ -76,6 +76,7 @@ enum {
 	X(cuThreadExchangeStreamCaptureMode, , true, (int *mode))                               \
 	X(cuStreamCreate, , true, (void **stream, unsigned int flags))                          \
 	X(cuStreamSynchronize, , true, (void *stream))                                          \
+	X(cuStreamQuery, , true, (void *stream))                                                \
 	X(cuStreamDestroy, _v2, true, (void *stream))                                           \
 	X(cuStreamGetGreenCtx, , false, (void *stream, void **green))                           \
 	X(cuEventCreate, , true, (void **event, unsigned int flags))                            \
@@ -92,6 +93,13 @@ enum {
 	X(cuMemcpyHtoDAsync, _v2, true,                                                         \
 	  (uint64_t to, const void *from, size_t size, void *stream))                           \
 	X(cuMemcpyDtoHAsync, _v2, true, (void *to, uint64_t from, size_t size, void *stream))   \
+	X(cuLinkCreate, _v2, false,                                                             \
+	  (unsigned int count, int *options, void **values, void **state))                      \
+	X(cuLinkAddData, _v2, false,                                                            \
+	  (void *state, int kind, const void *data, size_t size, const char *name,              \
+	   unsigned int count, int *options, void **values))                                    \
+	X(cuLinkComplete, , false, (void *state, void **cubin, size_t *size))                   \
+	X(cuLinkDestroy, , false, (void *state))                                                \
 	X(cuModuleLoadDataEx, , true,                                                           \
 	  (void **module, const void *image, unsigned int count, int *options, void **values))  \
 	X(cuModuleUnload, , true, (void *module))                                               \

@@ -30,6 +30,7 @@ static void add_kernel(json_object *list, const struct kernel *kernel)
 	json_add_text(item, "demangled", kernel->signature);
 	json_add_bool(item, "probed", kernel->probed || kernel->launch_probed);
 	json_add_bool(item, "inside", kernel->probed);
+	json_add_bool(item, "spliced", kernel->probed && kernel->spliced);
 	json_add_bool(item, "launch", kernel->launch_probed);
 	json_add_bool(item, "launched", kernel->launched);
 	json_add_text(item, "reason", kernel->why_not);
@@ -37,7 +38,9 @@ static void add_kernel(json_object *list, const struct kernel *kernel)
 		return;
 	add_figures(item, "registers", bare->registers, probed->registers);
 	add_figures(item, "local_bytes", bare->local_bytes, probed->local_bytes);
-	add_figures(item, "max_threads", bare->max_threads, probed->max_threads);
+	/* Splicing does not change it, and so does not ask the driver. */
+	if (bare->max_threads)
+		add_figures(item, "max_threads", bare->max_threads, probed->max_threads);
 }
 
 static void tell_probed(const struct kernel *kernel)
@@ -57,12 +60,25 @@ static void tell_probed(const struct kernel *kernel)
 }
 
 struct tally {
-	size_t inside, skipped, by_launch, mangled;
+	size_t inside, skipped, around, by_launch, mangled;
 };
+
+static void tell_around(const struct kernel *kernel)
+{
+	char *why = kernel_why_outside(kernel);
+
+	warn("timed %s from outside, which adds a few microseconds: %s", kernel->brief,
+	     kernel->why_no_splice   ?:
+		     kernel->has_ptx ? "with probes it would be compiled differently" :
+				       why);
+	free(why);
+}
 
 static void tell(const struct kernel *kernel, struct tally *tally)
 {
 	tally->by_launch += kernel->launch_probed;
+	if (kernel->timed_around && tally->around++ < SHOWN_KERNELS)
+		tell_around(kernel);
 	tally->mangled += strlen(kernel->name) > MAX_MANGLED;
 	if (kernel->probed && tally->inside++ < SHOWN_KERNELS)
 		tell_probed(kernel);
@@ -93,8 +109,10 @@ void report_kernels(const struct attacher *attacher, json_object *summary)
 	if (tally.inside > SHOWN_KERNELS || tally.skipped > SHOWN_KERNELS)
 		warn("in all %zu kernels were probed inside and %zu skipped; --json lists them",
 		     tally.inside, tally.skipped);
+	if (tally.around > SHOWN_KERNELS)
+		warn("in all %zu kernels were timed from outside", tally.around);
 	if (tally.skipped)
-		warn("launch probes reach any kernel: use SEC(\"launch/KERNEL\") or SEC(\"launchret/KERNEL\"), as kerneltop does");
+		warn("launch probes reach any kernel: use SEC(\"launch/KERNEL\") or SEC(\"launchret/KERNEL\")");
 	if (tally.mangled)
 		warn("names of over %d characters stay mangled: give -k a glob, such as '*gemm*'",
 		     MAX_MANGLED);

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+/* A linked cubin, taken apart so that its sections can grow, and put together again. */
+#ifndef IMAGE_CUBIN_H
+#define IMAGE_CUBIN_H
+
+#include <elf.h>
+
+#include "tools/util.h"
+
+#define STO_CUDA_ENTRY 0x10
+
+/* Of the program's own __constant__ variables. */
+#define CONSTANTS_SECTION ".nv.constant3"
+
+/* What a cubin says about a kernel, in its .nv.info sections. cuobjdump has EIATTR_ before each. */
+enum attribute_type {
+	ATTR_CTAIDZ_USED = 0x04,
+	ATTR_MAX_THREADS = 0x05,
+	ATTR_PARAM_CBANK = 0x0a,
+	ATTR_MIN_STACK_SIZE = 0x12,
+	ATTR_KPARAM_INFO = 0x17,
+	ATTR_EXIT_INSTR_OFFSETS = 0x1c,
+	ATTR_ATOM_SYS_INSTR_OFFSETS = 0x27,
+	ATTR_REGCOUNT = 0x2f,
+	ATTR_SW_WAR = 0x36,
+	ATTR_KPARAM_INFO_V2 = 0x45,
+	ATTR_SW_WAR_MEMBAR_SYS_INSTR_OFFSETS = 0x47,
+};
+
+#define ATTR_FLAG 1
+#define ATTR_SIZED 4 /* @size bytes follow; in the other formats @size is itself the value */
+
+struct attribute {
+	uint8_t format, type;
+	uint16_t size;
+	uint32_t words[];
+};
+
+struct cubin_section {
+	Elf64_Shdr header; /* as it was read, but for the size, which is that of @data */
+	char *name;
+	void *data; /* NULL if it takes no room in the file */
+	size_t old_size;
+	size_t info; /* of code: the section that has its attributes, or 0 */
+};
+
+struct cubin_kernel {
+	char *name;
+	size_t symbol, text;
+	/* In the cubin's attributes; NULL if it does not say. */
+	uint32_t *registers, *stack;
+};
+
+struct cubin {
+	Elf64_Ehdr header;
+	unsigned int sm;
+	vec(struct cubin_section) sections;
+	vec(Elf64_Phdr) segments;
+	vec(struct cubin_kernel) kernels;
+	size_t symbols; /* the section */
+};
+
+/* The GPU that it is for, or 0 if it has no header. */
+unsigned int cubin_sm(struct blob file);
+/* Returns 0 or a negative errno. The cubin is to be freed either way. */
+int cubin_read(struct cubin *cubin, struct blob file);
+void cubin_free(struct cubin *cubin);
+/* The result is for blob_close(). It has no data after gpumap_fail(). */
+struct blob cubin_write(const struct cubin *cubin);
+
+/* 0 if there is none. */
+size_t cubin_find_section(const struct cubin *cubin, const char *name);
+/* NULL if there is none. */
+Elf64_Sym *cubin_symbol(const struct cubin *cubin, size_t index);
+/* Takes @data over. */
+void cubin_replace(struct cubin *cubin, size_t section, void *data, size_t size);
+/* Adds a __constant__ variable at @offset, past all others. With no @data it is zero. */
+int cubin_add_constant(struct cubin *cubin, const char *name, size_t offset, const void *data,
+		       size_t size);
+
+static inline size_t attribute_size(const struct attribute *attribute)
+{
+	return sizeof(*attribute) + (attribute->format == ATTR_SIZED ? attribute->size : 0);
+}
+
+static inline size_t attribute_words(const struct attribute *attribute)
+{
+	return attribute_size(attribute) / sizeof(uint32_t) - 1;
+}
+
+/* cubin_read() has seen that they fill their sections exactly. */
+#define for_each_attribute(item, section)                                                \
+	for (struct attribute *item = (section)->data;                                   \
+	     item && (char *)item < (char *)(section)->data + (section)->header.sh_size; \
+	     item = (void *)((char *)item + attribute_size(item)))
+
+#endif

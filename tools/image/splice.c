@@ -1,0 +1,474 @@
+// SPDX-License-Identifier: MIT
+/*
+ * At a kernel's entry, and at an EXIT, none of the thread's registers is live. So those instructions
+ * become branches to code at the end of the section, nothing else moves, and nothing need be known
+ * about the rest of the kernel.
+ *
+ * But uniform registers and convergence barriers belong to the warp, and lanes that do not exit still
+ * use them. The GPU turns to other lanes of a warp only where those that are running part, wait or
+ * yield. So unless the whole warp is leaving, each lane runs the stub alone, in a copy that has no
+ * barriers and never yields, and puts the uniform registers back before any other lane can look.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "context.h"
+#include "splice.h"
+
+#define STACK_ALIGN 16
+#define KERNEL_STACK_ALIGN 64
+#define LANE_BITS 5
+#define SPLICED_REGISTERS 24 /* enough for the code that is written here */
+
+/* Registers, before a stub has them. */
+enum {
+	GROUP,
+	VALUE = 2,
+};
+
+/*
+ * Those that splicing cannot make untrue, or that it keeps in step, as ranges. The gaps are for
+ * graphics, for coroutines, for code from before CUDA 10, and for GPUs after sm_90.
+ */
+static const uint8_t known_attributes[][2] = {
+	{ 0x02, 0x2b }, { 0x2d, 0x39 }, { 0x3c, 0x42 }, { 0x44, 0x47 }, { 0x4a, 0x4a },
+	{ 0x4c, 0x4e }, { 0x50, 0x50 }, { 0x54, 0x55 }, { 0x5f, 0x5f },
+};
+
+struct splicer {
+	const struct stubs *stubs;
+	const struct cubin_section *info;
+	uint64_t id;
+	struct sass_code code;
+	bool has_surfaces;
+	unsigned int home; /* bytes at the top of the stack, whose lowest hold uniform registers */
+	vec(struct copy {
+		const struct stub *stub;
+		size_t origin; /* where the stub's first instruction would be */
+	}) copies;
+};
+
+static uint32_t round_up(uint32_t value, uint32_t step)
+{
+	return (value + step - 1) / step * step;
+}
+
+static uint32_t larger(uint32_t a, uint32_t b)
+{
+	return a > b ? a : b;
+}
+
+static size_t length_of(const struct cubin_section *text)
+{
+	return text->header.sh_size / sizeof(struct sass);
+}
+
+static bool has_exit(const struct cubin_section *text)
+{
+	for (size_t i = 0; text->data && i < length_of(text); i++)
+		if (sass_opcode(((const struct sass *)text->data)[i]) == SASS_EXIT)
+			return true;
+	return false;
+}
+
+int splice_check_cubin(const struct cubin *cubin)
+{
+	bool *is_kernel;
+	int err = 0;
+
+	if (cubin->sm < FIRST_SASS_SM || cubin->sm > LAST_SASS_SM)
+		return gpumap_fail(ENOTSUP,
+				   "its machine code is for sm_%u, and gpumap knows sm_%d to sm_%d",
+				   cubin->sm, FIRST_SASS_SM, LAST_SASS_SM);
+	is_kernel = xcalloc(cubin->sections.count, sizeof(*is_kernel));
+	vec_for_each(kernel, cubin->kernels) {
+		if (is_kernel[kernel->text])
+			err = gpumap_fail(EINVAL,
+					  "its cubin is damaged: two kernels have the same code");
+		is_kernel[kernel->text] = true;
+	}
+	vec_for_each(section, cubin->sections) {
+		if (strstr(section->name, ".nv.capmerc") == section->name)
+			err = gpumap_fail(
+				ENOTSUP,
+				"the driver may make its machine code anew, from a section that gpumap cannot read");
+		if (!strcmp(section->name, CONSTANTS_SECTION) &&
+		    section->header.sh_size > STUB_TABLE_OFFSET)
+			err = gpumap_fail(
+				ENOSPC,
+				"its module's __constant__ variables take more than %d bytes, and leave no room for gpumap's",
+				STUB_TABLE_OFFSET);
+		/* A branch cannot leave its section. */
+		if (section->header.sh_flags & SHF_EXECINSTR &&
+		    !is_kernel[section - cubin->sections.at] && has_exit(section))
+			err = gpumap_fail(
+				ENOTSUP,
+				"its module has a device function, compiled apart from its callers, in which threads end");
+	}
+	free(is_kernel);
+	return err;
+}
+
+static bool is_known(const struct attribute *attribute)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(known_attributes); i++)
+		if (attribute->type >= known_attributes[i][0] &&
+		    attribute->type <= known_attributes[i][1])
+			return true;
+	return false;
+}
+
+int splice_check_kernel(const struct cubin *cubin, const struct cubin_kernel *kernel)
+{
+	const struct cubin_section *text = &cubin->sections.at[kernel->text];
+	const struct sass *code = text->data;
+	uint32_t fewest = STUB_REGISTERS;
+
+	if (!text->info || !kernel->registers || !kernel->stack)
+		return gpumap_fail(ENOTSUP, "its cubin does not give its registers and its stack");
+	for_each_attribute(attribute, &cubin->sections.at[text->info]) if (!is_known(attribute)) return gpumap_fail(
+		ENOTSUP, "its machine code has the attribute %#x, which gpumap does not know",
+		attribute->type);
+	if (sass_find_start(code, length_of(text)) < 0)
+		return gpumap_fail(ENOTSUP,
+				   "its machine code starts in a way that gpumap does not know");
+	for (size_t i = 0; i < length_of(text); i++) {
+		if (sass_opcode(code[i]) == SASS_EXIT && !sass_is_plain_exit(code[i]))
+			return gpumap_fail(
+				ENOTSUP,
+				"its machine code has a kind of EXIT that gpumap does not know");
+		if (sass_opcode(code[i]) == SASS_USETMAXREG && sass_field(code[i], 32, 32) < fewest)
+			fewest = sass_field(code[i], 32, 32);
+	}
+	if (fewest < FEWEST_REGISTERS)
+		return gpumap_fail(ENOTSUP, "it leaves a warp %u registers, and a probe needs %d",
+				   fewest, FEWEST_REGISTERS);
+	return fewest < STUB_REGISTERS ? FEWEST_REGISTERS : STUB_REGISTERS;
+}
+
+/* From the stack pointer, once it is below the home. */
+static unsigned int place_of(const struct splicer *s, unsigned int word)
+{
+	return s->home - stubs_depth_of(s->stubs, word);
+}
+
+struct param {
+	uint32_t offset, size; /* in constant bank 0 */
+};
+
+/* It has no size if the kernel has no such parameter. */
+static struct param find_param(const struct splicer *s, unsigned int ordinal)
+{
+	struct param param = { 0 };
+
+	for_each_attribute(attribute, s->info)
+	{
+		const uint32_t *words = attribute->words;
+		bool is_old = attribute->type == ATTR_KPARAM_INFO;
+
+		if (attribute->type == ATTR_PARAM_CBANK && attribute_words(attribute) == 2)
+			param.offset += words[1] & 0xffff;
+		if ((!is_old && attribute->type != ATTR_KPARAM_INFO_V2) ||
+		    attribute_words(attribute) != 3 || (words[1] & 0xffff) != ordinal)
+			continue;
+		param.offset += words[1] >> 16;
+		param.size = is_old ? words[2] >> 18 : words[2] & 0xffff;
+	}
+	return param;
+}
+
+/* In pieces as wide as their alignment allows. What the parameter does not fill is zero. */
+static void put_argument(struct splicer *s, unsigned int guard, unsigned int place,
+			 struct param rest)
+{
+	if (rest.size < 8)
+		sass_store(&s->code, guard, place, RZ, 8);
+	for (unsigned int at = 0, width; at < rest.size && at < 8; at += width) {
+		for (width = 8; (rest.offset + at) % width || at % width || width > rest.size - at;)
+			width /= 2;
+		sass_load_constant(&s->code, VALUE, rest.offset + at, width);
+		sass_store(&s->code, guard, place + at, VALUE, width);
+	}
+}
+
+/* Leaves the stack pointer below the home, and the words that @stub reads in it. */
+static void put_home(struct splicer *s, const struct stub *stub, unsigned int guard)
+{
+	uint64_t words = stub_host_words(stub);
+	struct param rest = { 0 };
+	unsigned int ordinal = 0;
+
+	sass_set_stack(&s->code, s->home);
+	if (words >> WORD_OF(kernel) & 1) {
+		sass_move(&s->code, VALUE, s->id);
+		sass_move(&s->code, VALUE + 1, s->id >> 32);
+		sass_store(&s->code, guard, place_of(s, WORD_OF(kernel)), VALUE, 8);
+	}
+	for (unsigned int word = WORD_OF(args); words >> word; word++) {
+		rest = rest.size > 8 ? (struct param){ rest.offset + 8, rest.size - 8 } :
+				       find_param(s, ordinal++);
+		if (words >> word & 1)
+			put_argument(s, guard, place_of(s, word), rest);
+	}
+}
+
+/* Returns the index of the first instruction. What follows the copy is reached only by a branch. */
+static size_t put_copy(struct splicer *s, const struct stub *stub)
+{
+	size_t first;
+
+	sass_wait(&s->code);
+	first = sass_append(&s->code, stub->code.at + stub->start, stub->code.count - stub->start);
+	*vec_push(s->copies) = (struct copy){ stub, first - stub->start };
+	return first;
+}
+
+/* Makes each EXIT from @first on a branch to the end. */
+static void redirect_exits(struct sass_code *code, size_t first)
+{
+	for (size_t i = first; i < code->count; i++)
+		if (sass_opcode(code->at[i]) == SASS_EXIT)
+			sass_make_branch(code, i, code->count);
+}
+
+static void put_entry(struct splicer *s, size_t start)
+{
+	const struct stub *stub = &s->stubs->at[STUB_ENTRY];
+	struct sass_code *code = &s->code;
+	unsigned int guard = PT;
+	size_t first;
+
+	sass_make_branch(code, start, code->count);
+	if (stub_host_words(stub) && !stub->source.every_lane) {
+		sass_read_special(code, VALUE, SASS_LANE);
+		sass_test(code, VALUE, VALUE);
+		guard = NOT | 0;
+	}
+	put_home(s, stub, guard);
+	first = put_copy(s, stub);
+	redirect_exits(code, first);
+	for (size_t i = first; i < code->count; i++)
+		if (sass_opcode(code->at[i]) == SASS_BPT)
+			sass_make_exit(code, i);
+	sass_drain(code, false);
+	sass_sync_warp(code);
+	sass_set_stack(code, round_up(stubs_kept_bytes(s->stubs), KERNEL_STACK_ALIGN));
+	sass_branch(code, PT, start + 1);
+}
+
+static void put_exit_home(struct splicer *s, const struct stub *stub)
+{
+	put_home(s, stub, PT);
+	if (!stub->source.every_lane)
+		sass_store(&s->code, PT, place_of(s, GROUP_WORD), GROUP, 4);
+}
+
+/* Barriers may still name lanes that were to meet after the EXIT. */
+static void put_whole_warp(struct splicer *s, const struct stub *stub)
+{
+	for_each_bit(barrier, stub->barriers)
+		sass_clear_barrier(&s->code, barrier);
+	put_exit_home(s, stub);
+	put_copy(s, stub);
+}
+
+/*
+ * Parts the lanes by the @bits of their numbers, which are in P0 and up. Lanes that wait at one
+ * address may be resumed together, so each ends at a branch of its own, and those all go to @alone.
+ */
+static void put_parting(struct sass_code *code, unsigned int bits, size_t alone)
+{
+	size_t fork = sass_branch(code, bits ? bits - 1 : PT, alone);
+
+	if (!bits)
+		return;
+	put_parting(code, bits - 1, alone);
+	sass_aim(code, fork, code->count);
+	put_parting(code, bits - 1, alone);
+}
+
+static bool lets_others_run(struct sass insn)
+{
+	switch (sass_opcode(insn)) {
+	case SASS_BSSY:
+	case SASS_BSYNC:
+	case SASS_BREAK:
+	case SASS_BMOV_FROM:
+	case SASS_BMOV_TO:
+	case SASS_WARPSYNC:
+	case SASS_ENDCOLLECTIVE:
+	case SASS_YIELD:
+	case SASS_NANOSLEEP:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void put_alone(struct splicer *s, const struct stub *stub)
+{
+	struct sass_code *code = &s->code;
+	size_t first;
+
+	put_exit_home(s, stub);
+	sass_save_uniforms(code, 0, stub->uniform_registers, stub->uniform_predicates);
+	first = put_copy(s, stub);
+	for (size_t i = first; i < code->count; i++)
+		if (lets_others_run(code->at[i]))
+			sass_make_nop(code, i);
+	redirect_exits(code, first);
+	sass_drain(code, false);
+	sass_set_stack(code, s->home);
+	sass_restore_uniforms(code, 0, stub->uniform_registers, stub->uniform_predicates);
+	sass_exit(code, PT);
+}
+
+static void put_exit(struct splicer *s)
+{
+	const struct stub *stub = &s->stubs->at[STUB_EXIT];
+	struct sass_code *code = &s->code;
+	size_t partial;
+
+	sass_drain(code, s->has_surfaces);
+	sass_active_lanes(code, GROUP);
+	if (!stub->source.every_lane) {
+		sass_read_special(code, VALUE, SASS_LOWER_LANES);
+		sass_test(code, GROUP, VALUE);
+		sass_exit(code, 0);
+	}
+	sass_test(code, GROUP, RZ);
+	partial = sass_branch(code, 0, 0);
+	put_whole_warp(s, stub);
+	sass_aim(code, partial, code->count);
+	if (stub->source.every_lane) {
+		sass_read_special(code, VALUE, SASS_LANE);
+		sass_to_predicates(code, VALUE);
+		put_parting(code, LANE_BITS, code->count + (2 << LANE_BITS) - 1);
+	}
+	put_alone(s, stub);
+}
+
+/* Gathers the words of the attributes of one type, in the kernel and in each copy of a stub. */
+static void put_merged(const struct splicer *s, FILE *out, enum attribute_type type)
+{
+	struct attribute head = { ATTR_SIZED, type, 0 };
+	vec(uint32_t) words = { 0 };
+
+	for_each_attribute(attribute, s->info) for (size_t i = 0; attribute->type == type &&
+								  i < attribute_words(attribute);
+						    i++) *
+		vec_push(words) = attribute->words[i];
+	vec_for_each(copy, s->copies) {
+		struct cubin_section own = { .header.sh_size = copy->stub->attributes.size,
+					     .data = copy->stub->attributes.data };
+
+		for_each_attribute(attribute, &own)
+		{
+			if (attribute->type != type)
+				continue;
+			if (type == ATTR_CTAIDZ_USED)
+				head.format = ATTR_FLAG;
+			for (size_t i = 0; i < attribute_words(attribute); i++)
+				if (type == ATTR_SW_WAR && words.count)
+					words.at[0] |= attribute->words[i];
+				else
+					*vec_push(words) =
+						attribute->words[i] +
+						(type == ATTR_SW_WAR ?
+							 0 :
+							 copy->origin * sizeof(struct sass));
+		}
+	}
+	head.size = words.count * sizeof(uint32_t);
+	if (words.count || head.format == ATTR_FLAG)
+		fwrite(&head, sizeof(head), 1, out);
+	if (words.count)
+		fwrite(words.at, head.size, 1, out);
+	free(words.at);
+}
+
+static void put_exits(const struct splicer *s, FILE *out)
+{
+	struct attribute head = { ATTR_SIZED, ATTR_EXIT_INSTR_OFFSETS, 0 };
+
+	vec_for_each(insn, s->code)
+		head.size += sass_opcode(*insn) == SASS_EXIT ? sizeof(uint32_t) : 0;
+	if (head.size)
+		fwrite(&head, sizeof(head), 1, out);
+	for (uint32_t i = 0, left = head.size / sizeof(uint32_t); left; i++)
+		if (sass_opcode(s->code.at[i]) == SASS_EXIT && left--)
+			fwrite(&(uint32_t){ i * sizeof(struct sass) }, sizeof(uint32_t), 1, out);
+}
+
+static void update_attributes(const struct splicer *s, struct cubin *cubin, size_t section)
+{
+	static const uint8_t merged[] = { ATTR_SW_WAR, ATTR_ATOM_SYS_INSTR_OFFSETS,
+					  ATTR_SW_WAR_MEMBAR_SYS_INSTR_OFFSETS };
+	bool has_flag = false;
+	struct text text;
+	FILE *out = text_open(&text);
+
+	for_each_attribute(attribute, s->info)
+	{
+		has_flag |= attribute->type == ATTR_CTAIDZ_USED;
+		if (attribute->type != ATTR_EXIT_INSTR_OFFSETS &&
+		    !memchr(merged, attribute->type, sizeof(merged)))
+			fwrite(attribute, attribute_size(attribute), 1, out);
+	}
+	for (size_t i = 0; i < sizeof(merged); i++)
+		put_merged(s, out, merged[i]);
+	if (!has_flag)
+		put_merged(s, out, ATTR_CTAIDZ_USED);
+	put_exits(s, out);
+	text_close(&text);
+	cubin_replace(cubin, section, text.data, text.size);
+}
+
+static void update_figures(const struct splicer *s, const struct cubin_kernel *kernel,
+			   Elf64_Shdr *text)
+{
+	uint32_t registers = larger(*kernel->registers, SPLICED_REGISTERS), stack = 0;
+
+	vec_for_each(copy, s->copies) {
+		registers = larger(registers, copy->stub->registers);
+		stack = larger(stack, s->home + copy->stub->stack);
+	}
+	*kernel->registers = registers;
+	/* Before sm_90, the section has the count too. */
+	if (text->sh_info >> 24)
+		text->sh_info = (text->sh_info & 0xffffff) | registers << 24;
+	/* All ones stand for recursion, where the context's limit applies. */
+	if (*kernel->stack != UINT32_MAX)
+		*kernel->stack = larger(stack, *kernel->stack + round_up(stubs_kept_bytes(s->stubs),
+									 KERNEL_STACK_ALIGN));
+}
+
+void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
+		   const struct stubs *stubs, uint64_t id)
+{
+	struct cubin_section *text = &cubin->sections.at[kernel->text];
+	const struct stub *last = &stubs->at[STUB_EXIT];
+	struct splicer s = { stubs, &cubin->sections.at[text->info], id, .code.sm = cubin->sm };
+	int start = sass_find_start(text->data, length_of(text));
+
+	s.home = round_up(stubs_depth_of(stubs, GROUP_WORD) +
+				  sizeof(uint32_t) *
+					  (1 + __builtin_popcountll(last->uniform_registers)),
+			  STACK_ALIGN);
+	sass_append(&s.code, text->data, length_of(text));
+	vec_for_each(insn, s.code)
+		s.has_surfaces |= sass_uses_surface(*insn);
+	if (last->source.code) {
+		redirect_exits(&s.code, 0);
+		put_exit(&s);
+	}
+	if (stubs->at[STUB_ENTRY].source.code)
+		put_entry(&s, start);
+	sass_finish(&s.code);
+
+	update_attributes(&s, cubin, text->info);
+	update_figures(&s, kernel, &text->header);
+	cubin_replace(cubin, kernel->text, s.code.at, s.code.count * sizeof(struct sass));
+	cubin_symbol(cubin, kernel->symbol)->st_size = text->header.sh_size;
+	free(s.copies.at);
+}

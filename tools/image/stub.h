@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A stub is the machine code of the probes at a kernel's entry, or at its exits. It is compiled once,
+ * as a kernel of its own, and copied into any number of others. So all that it knows about its host
+ * comes from the top of the thread's stack, its home, which splice.c fills.
+ */
+#ifndef IMAGE_STUB_H
+#define IMAGE_STUB_H
+
+#include "cubin.h"
+#include "sass.h"
+
+/* The table, and then the literals, are at the end of the 64 KiB of constants that a cubin can have. */
+#define STUB_TABLE_OFFSET 0xf800
+#define STUB_LITERALS_OFFSET 0xfd00
+
+/* The numbers of all stubs that did not fit in their instructions. */
+struct literals {
+	size_t size;
+	char data[(1 << 16) - STUB_LITERALS_OFFSET];
+};
+
+/* No more registers than the first ever lower how many blocks an SM holds. */
+#define STUB_REGISTERS 32
+#define FEWEST_REGISTERS 24 /* that setmaxnreg can leave a warp */
+
+enum stub_place {
+	STUB_ENTRY,
+	STUB_EXIT,
+	STUB_PLACES,
+};
+
+struct stub_source {
+	char *code; /* PTX, as for struct insert; NULL for none */
+	uint64_t words; /* of struct gpu_ctx that it uses */
+	/* If not, only the first lane runs it, with those that it stands for in %gm_group. */
+	bool every_lane;
+};
+
+struct stub {
+	struct stub_source source;
+
+	/* Set by stubs_load(). */
+	struct sass_code code; /* what it calls follows it, and all its addresses are relative */
+	size_t start; /* the instructions before this one are left out */
+	uint32_t registers, stack;
+	uint64_t uniform_registers; /* that it may write */
+	unsigned int uniform_predicates, barriers;
+	struct text attributes; /* for the driver, with offsets into @code */
+};
+
+struct stubs {
+	struct stub at[STUB_PLACES];
+	unsigned int max_registers;
+	size_t table_size;
+};
+
+/* The module to compile for @sm, to be freed. */
+char *stubs_ptx(const struct stubs *stubs, unsigned int sm);
+/* Takes the machine code from what that was compiled to. */
+int stubs_load(struct stubs *stubs, struct blob file, struct literals *literals);
+/* Gives a cubin that has stubs in it what they read. */
+int stubs_add_constants(struct cubin *cubin, size_t table_size, const struct literals *literals);
+void stubs_free(struct stubs *stubs);
+
+/* The words of the context that come from the kernel, and not from the GPU or an earlier probe. */
+uint64_t stub_host_words(const struct stub *stub);
+/* How far below the stack's top a word of the context is. GROUP_WORD is %gm_group. */
+#define GROUP_WORD 63
+unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word);
+/* The bytes at the top that must outlast the kernel's own code. */
+unsigned int stubs_kept_bytes(const struct stubs *stubs);
+
+#endif
