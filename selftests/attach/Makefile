@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps
+TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps timing
 
 # The runtime program, built in each way. Machine code for a GPU that nvcc does not know is left out.
 FLAGS_stripped := -Xlinker -s
@@ -11,8 +11,9 @@ FLAGS_unfused := -lineinfo -fmad=false -Xfatbin -compress=false
 FLAGS_relocatable := -rdc=true
 FLAGS_hopper := -gencode arch=compute_75,code=[sm_75,compute_75] -gencode arch=compute_90,code=[sm_90,compute_90]
 FLAGS_machine := $(foreach sm,75 80 90,-gencode arch=compute_$(sm),code=sm_$(sm))
+FLAGS_linked := -rdc=true $(FLAGS_machine)
 BUILDS := $(if $(NVCC),stripped shared debug unfused relocatable \
-	$(if $(filter compute_90,$(shell $(NVCC) --list-gpu-arch)),hopper machine))
+	$(if $(filter compute_90,$(shell $(NVCC) --list-gpu-arch)),hopper machine linked))
 
 # One kernel, in each kind of image.
 IMAGE_plain := -Xfatbin -compress=false
@@ -27,8 +28,8 @@ IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
 	next libnext1.so libnext2.so \
 	$(BUILDS:%=runtime-%) $(if $(NVCC),streams situations mixed) $(IMAGES) \
-	$(if $(filter hopper,$(BUILDS)),divergent trading nesting)
-TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py
+	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx)
+TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py ../../tools/bench/probes/models.py
 
 include ../suite.mk
 include ../tools/runner.mk
@@ -39,7 +40,11 @@ $(OUTPUT)/runtime-%: runtime.cu graphs.cu runtime.cuh
 
 $(OUTPUT)/trading: NVCC_TEST_FLAGS += -gencode arch=compute_90a,code=[sm_90a,compute_90a]
 $(OUTPUT)/nesting: NVCC_TEST_FLAGS += -rdc=true
-$(OUTPUT)/situations $(OUTPUT)/mixed: driver_api.cuh runtime.cuh
+$(OUTPUT)/spins-ptx: spins.cu runtime.cuh
+	$(Q)$(NVCC) -gencode arch=compute_75,code=compute_75 $< -o $@
+
+$(OUTPUT)/spins: NVCC_TEST_FLAGS += $(FLAGS_machine)
+$(OUTPUT)/situations $(OUTPUT)/mixed $(OUTPUT)/spins: driver_api.cuh runtime.cuh
 
 # Linked with the stand-in only for its name: it runs on whichever driver is found.
 $(OUTPUT)/driver: driver.c $(STANDIN)

@@ -40,26 +40,21 @@ static json_object *kernel_of(const struct outcome *o, const char *name)
 	return NULL;
 }
 
-/* Checks each kernel that was probed inside against its launches, and returns how many there are. */
+/* Checks the threads of each kernel against its launches, and returns how many kernels there are. */
 static int check_inside(struct __test_metadata *_metadata, const struct outcome *o)
 {
 	json_object *entries = entries_of(o, "hits");
-	int count = 0;
 
 	for (size_t i = 0; i < length_of(entries); i++) {
 		const char *name = text_at(entries, "/%zu/key", i);
 		json_object *hits = member(entries, "/%zu/value", i), *kernel = kernel_of(o, name);
-		bool inside = !strcmp(text_at(kernel, "/inside"), "true");
 
 		TH_LOG("%.60s: %s %s", name, text_of(hits), text_at(kernel, "/reason"));
 		EXPECT_GT(number_at(hits, "/threads"), 0);
-		EXPECT_EQ(inside ? number_at(hits, "/threads") : 0, number_at(hits, "/entries"));
+		EXPECT_EQ(number_at(hits, "/threads"), number_at(hits, "/entries"));
 		EXPECT_EQ(number_at(hits, "/entries"), number_at(hits, "/exits"));
-		if (!inside)
-			EXPECT_HAS(text_at(kernel, "/reason"), "PTX");
-		count += inside;
 	}
-	return count;
+	return length_of(entries);
 }
 
 TEST_F_TIMEOUT(python, triton_matmul, SLOW)
@@ -107,42 +102,42 @@ TEST_F_TIMEOUT(python, cupy_raw_kernel, SLOW)
 	EXPECT_EQ(3 * 16 * 256, global(&o, "exits"));
 }
 
-TEST_F_TIMEOUT(python, jax_by_its_launches, SLOW)
+TEST_F_TIMEOUT(python, jax_function, SLOW)
 {
 	struct outcome o = RUN_BOTH("hits.bpf.o", "./workloads.py jax");
 
-	check_inside(_metadata, &o);
+	EXPECT_GE(check_inside(_metadata, &o), 1);
 	EXPECT_EQ(3, counted(&o, "hits", "fusion", "launches"));
-	EXPECT_HAS(o.err, "XLA_FLAGS=--xla_gpu_generate_line_info=true");
 	EXPECT_NO_PROBLEM(o);
 }
 
-TEST_F_TIMEOUT(python, jax_with_line_information_has_ptx, SLOW)
-{
-	struct outcome o;
-
-	setenv("XLA_FLAGS", "--xla_gpu_generate_line_info=true", 1);
-	o = RUN_BOTH("hits.bpf.o", "./workloads.py jax");
-	EXPECT_GE(check_inside(_metadata, &o), 1);
-	EXPECT_EQ(3, counted(&o, "hits", "fusion", "launches"));
-}
-
-TEST_F_TIMEOUT(python, cupy_has_ptx_with_the_setting_that_is_advised, SLOW)
-{
-	struct outcome o = RUN_BOTH("hits.bpf.o", "./workloads.py cupy");
-
-	EXPECT_HAS(text_at(kernel_in(&o, "saxpy"), "/reason"), "CUPY_CACHE_IN_MEMORY=1");
-	o = shell("CUPY_CACHE_IN_MEMORY=1 gpumap run --json hits.bpf.o -- ./workloads.py cupy");
-	EXPECT_HITS(o, "saxpy", 3, 3 * 16 * 256);
-}
-
-TEST_F_TIMEOUT(python, numba_has_ptx_with_the_setting_that_is_advised, SLOW)
+TEST_F_TIMEOUT(python, numba_kernel, SLOW)
 {
 	struct outcome o = RUN_BOTH("hits.bpf.o", "./workloads.py numba");
 
-	EXPECT_HAS(o.err, "lineinfo=True");
-	o = shell("LINEINFO=1 gpumap run --json hits.bpf.o -- ./workloads.py numba");
 	EXPECT_HITS(o, "double", 3, 3 * 16 * 256);
+}
+
+TEST_F_TIMEOUT(python, memory_probes_work_with_the_settings_that_are_advised, SLOW)
+{
+	static const char *const cases[][3] = {
+		{ "jax", "XLA_FLAGS=--xla_gpu_generate_line_info=true",
+		  "XLA_FLAGS=--xla_gpu_generate_line_info=true" },
+		{ "cupy", "CUPY_CACHE_IN_MEMORY=1", "CUPY_CACHE_IN_MEMORY=1" },
+		{ "numba", "lineinfo=True", "LINEINFO=1" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct outcome o;
+
+		if (shell("./workloads.py %s", cases[i][0]).status == UNSUPPORTED)
+			SKIP(return, "%s is not installed", cases[i][0]);
+		EXPECT_HAS(shell("gpumap run accesses.bpf.o -- ./workloads.py %s", cases[i][0]).err,
+			   cases[i][1]);
+		o = shell("%s gpumap run --json accesses.bpf.o -- ./workloads.py %s", cases[i][2],
+			  cases[i][0]);
+		EXPECT_GT(length_of(entries_of(&o, "accesses")), 0) TH_LOG("%s", cases[i][0]);
+	}
 }
 
 TEST_F_TIMEOUT(python, cudnn_attention_is_listed_as_it_can_be_probed, SLOW)
@@ -153,51 +148,37 @@ TEST_F_TIMEOUT(python, cudnn_attention_is_listed_as_it_can_be_probed, SLOW)
 	EXPECT_STREQ(text_at(kernel_in(&o, "sdpa"), "/inside"),
 		     text_at(item_with(list.records, "/name", "sdpa"), "/inside"));
 	EXPECT_EQ(1, counted(&o, "hits", "sdpa", "launches"));
+	EXPECT_GE(check_inside(_metadata, &o), 1);
 }
 
-static int64_t launches_of(json_object *entries, const char *signature)
+/* Kernels that differ only in their parameters have one key. */
+static int64_t sum_for(json_object *entries, const char *signature, const char *field)
 {
-	int64_t count = 0;
+	int64_t sum = 0;
 
 	for (size_t i = 0; i < length_of(entries); i++)
 		if (is_signature_of(signature, text_at(entries, "/%zu/key", i)))
-			count += number_at(entries, "/%zu/value/after", i);
-	return count;
+			sum += number_at(entries, "/%zu/value/%s", i, field);
+	return sum;
 }
 
-TEST_F_TIMEOUT(python, a_transformer_has_the_launches_that_its_profiler_sees, SLOW)
+static json_object *profiled_kernels(void)
 {
-	struct outcome o =
-		RUN_BOTH("launches.bpf.o", "env PROFILE=$TMP/profile ./workloads.py transformer");
-	json_object *entries = entries_of(&o, "launches");
-	json_object *profile = member(shell("cat $TMP/profile").records, "/0/kernels");
-	int64_t theirs = 0, ours = 0, probes = 0;
-
-	ASSERT_NE(NULL, profile);
-	json_object_object_foreach(profile, name, count) {
-		if (!strncmp(name, "__gpumap_", 9)) {
-			probes += strstr(name, "_launch") ? number_of(count) : 0;
-			continue;
-		}
-		theirs += number_of(count);
-		EXPECT_EQ(number_of(count), launches_of(entries, name)) TH_LOG("%s", name);
-	}
-	for (size_t i = 0; i < length_of(entries); i++)
-		ours += number_at(entries, "/%zu/value/after", i);
-	TH_LOG("%zu kernels: %ld launches by gpumap, %ld by torch.profiler", length_of(entries),
-	       ours, theirs);
-	EXPECT_GT(theirs, 100);
-	EXPECT_EQ(theirs, ours);
-	EXPECT_EQ(2 * ours, probes);
-	EXPECT_NO_PROBLEM(o);
+	return member(shell("cat $TMP/profile").records, "/0/kernels");
 }
 
-TEST_F_TIMEOUT(python, a_transformer_runs_under_probes_that_cannot_go_in, SLOW)
+TEST_F_TIMEOUT(python, launch_probes_see_the_launches_that_the_profiler_sees, SLOW)
 {
-	struct outcome o = RUN_BOTH("hits.bpf.o", "./workloads.py transformer");
+	struct outcome o = RUN_BOTH("launches.bpf.o",
+				    "env PROFILE=$TMP/profile ./workloads.py models train-eager");
+	json_object *profile = profiled_kernels();
 
-	EXPECT_HAS(text_at(kernel_in(&o, "elementwise"), "/reason"), "no PTX");
-	EXPECT_HAS(o.err, "launch probes reach any kernel");
+	ASSERT_GT(length_of(entries_of(&o, "launches")), 20);
+	ASSERT_EQ(length_of(entries_of(&o, "launches")), json_object_object_length(profile));
+	json_object_object_foreach(profile, name, seen)
+		EXPECT_EQ(number_at(seen, "/launches"),
+			  sum_for(entries_of(&o, "launches"), name, "after"))
+		TH_LOG("%s", name);
 	EXPECT_NO_PROBLEM(o);
 }
 
@@ -214,6 +195,57 @@ TEST_F_TIMEOUT(python, the_workers_of_torchrun_feed_one_report, SLOW)
 	ASSERT_STATUS(0, o);
 	EXPECT_EQ(2, number_at(summary_of(&o), "/contexts"));
 	EXPECT_EQ(2, counted(&o, "launches", "neg", "after"));
+}
+
+FIXTURE(model){};
+
+FIXTURE_VARIANT(model)
+{
+	const char *command;
+};
+
+#define MODEL(name, how)                                                         \
+	FIXTURE_VARIANT_ADD(model, name##_##how)                                 \
+	{                                                                        \
+		"env PROFILE=$TMP/profile ./workloads.py models " #name "-" #how \
+	}
+
+MODEL(train, eager);
+MODEL(train, compiled);
+MODEL(train, graph);
+MODEL(decode, eager);
+MODEL(decode, compiled);
+MODEL(decode, graph);
+MODEL(resnet, eager);
+MODEL(resnet, compiled);
+MODEL(resnet, graph);
+
+SCRATCH_FIXTURE(model, NEED_GPU(); setenv("PYTHONDONTWRITEBYTECODE", "1", 1))
+
+/* The profile is that of the run with probes. */
+TEST_F_TIMEOUT(model, every_thread_that_the_profiler_sees_is_counted_inside, SLOW)
+{
+	struct outcome o = RUN_BOTH("threads.bpf.o", variant->command);
+	json_object *entries = entries_of(&o, "threads"), *profile = profiled_kernels();
+	int64_t threads = 0, events = 0;
+
+	ASSERT_GT(length_of(entries), 5);
+	ASSERT_EQ(length_of(entries), json_object_object_length(profile));
+	json_object_object_foreach(profile, name, seen) {
+		EXPECT_EQ(number_at(seen, "/launches"), sum_for(entries, name, "launches"))
+		TH_LOG("%s", name);
+		EXPECT_EQ(number_at(seen, "/threads"), sum_for(entries, name, "entries"))
+		TH_LOG("%s", name);
+		EXPECT_EQ(number_at(seen, "/threads"), sum_for(entries, name, "exits"))
+		TH_LOG("%s", name);
+		EXPECT_EQ(0, sum_for(entries, name, "untimed")) TH_LOG("%s", name);
+		threads += number_at(seen, "/threads");
+		events += sum_for(entries, name, "events");
+	}
+	TH_LOG("note: %zu kernels, %ld threads, %ld events", length_of(entries), threads, events);
+	EXPECT_GT(events, 0);
+	EXPECT_EQ(events, record_count(&o, "event"));
+	EXPECT_NO_PROBLEM(o);
 }
 
 TEST_HARNESS_MAIN

@@ -54,6 +54,9 @@ TEST_F_TIMEOUT(situation, a_kernel_sees_the_later_one_that_it_waits_for, SLOW)
 		shell("CUDA_DEVICE_MAX_CONNECTIONS=1 gpumap run clock.bpf.o -- ./situations pair")
 			.out,
 		PAIR_SAW_IT);
+	EXPECT_HAS(shell("CUDA_DEVICE_MAX_CONNECTIONS=1 gpumap run kerneltop -- ./situations pair")
+			   .out,
+		   PAIR_SAW_IT);
 }
 
 /* Its kernel would run for longer than the test may. */
@@ -69,12 +72,12 @@ TEST_F_TIMEOUT(situation, an_exit_does_not_wait_for_a_kernel_and_names_it, 30)
 
 TEST_F_TIMEOUT(situation, a_fault_names_its_kernel, SLOW)
 {
-	struct outcome o = shell("gpumap run --json kerneltop -- ./situations fault");
+	struct outcome o = shell("gpumap run --json launches.bpf.o -- ./situations fault");
 
 	EXPECT_HAS(o.err, "checksum 700");
 	EXPECT_HAS(o.err, "a kernel has faulted");
 	EXPECT_HAS(o.err, "running at the time: wild\n");
-	EXPECT_HAS(shell("gpumap run light.bpf.o -- ./situations fault").err, "wild");
+	EXPECT_HAS(shell("gpumap run kerneltop -- ./situations fault").err, "wild");
 }
 
 /* A long kernel or memset that came between a short kernel's probes would add 200 us or more. */

@@ -55,8 +55,9 @@ TEST_F(compiled, kernels_says_how_each_can_be_probed)
 		ASSERT_STATUS(0, o);
 		EXPECT_EQ(3, record_count(&o, "kernel"));
 		EXPECT_STREQ("_ZN7filters4blurIiLi5EEEvPT_", text_at(blur, "/name"));
-		EXPECT_STREQ(*files[i][1] ? "false" : "true", text_at(blur, "/inside"));
-		EXPECT_STREQ(files[i][1], text_at(blur, "/reason"));
+		EXPECT_STREQ("true", text_at(blur, "/inside"));
+		EXPECT_STREQ(*files[i][1] ? "false" : "true", text_at(blur, "/memory"));
+		EXPECT_STREQ(files[i][1], text_at(blur, "/memory_reason"));
 	}
 }
 

@@ -33,7 +33,7 @@ TEST_F(overlap, smload_counts_every_launch_and_gives_no_wrong_tail)
 		int64_t tail = counted(&o, "kernels", kernels[i], "tail");
 
 		EXPECT_EQ(500, counted(&o, "kernels", kernels[i], "launches"));
-		EXPECT_EQ(!strcmp(variant->way, "one"), alone == 500);
+		EXPECT_EQ(500, alone);
 		EXPECT_GE(tail, alone * ns / 100 * 95);
 		EXPECT_LE(tail, counted(&o, "kernels", kernels[i], "time_alone"));
 	}

@@ -36,6 +36,9 @@ BUILD(debug, "runtime-debug", "");
 BUILD(unfused, "runtime-unfused", "");
 BUILD(relocatable, "runtime-relocatable", "");
 BUILD(hopper, "runtime-hopper", "");
+BUILD(machine, "runtime-machine", "");
+BUILD(machine_eager, "runtime-machine", "CUDA_MODULE_LOADING=EAGER");
+BUILD(machine_linked, "runtime-linked", "");
 BUILD(twelve, "runtime-cuda12", "");
 BUILD(eleven, "runtime-cuda11", "");
 
@@ -94,16 +97,13 @@ TEST_F_TIMEOUT(runtime, a_greedy_probe_leaves_room_for_a_cooperative_grid, SLOW)
 	EXPECT_GE(global(&o, "threads"), 512);
 }
 
-TEST_F_TIMEOUT(runtime, a_kernel_with_no_ptx_is_reported_and_its_launches_are_probed, SLOW)
+TEST_F_TIMEOUT(runtime, memory_probes_say_that_they_need_ptx, SLOW)
 {
 	struct outcome o;
 
 	NEED_BUILD("runtime-machine");
-	o = RUN_BOTH("hits.bpf.o", "./runtime-machine early");
-	EXPECT_EQ(2, counted(&o, "hits", "early", "launches"));
-	EXPECT_EQ(0, counted(&o, "hits", "early", "entries"));
+	o = RUN_BOTH("accesses.bpf.o", "./runtime-machine early");
 	EXPECT_HAS(o.err, "skipped early(int, unsigned int*): it has no PTX");
-	EXPECT_HAS(o.err, "launch probes reach any kernel");
 }
 
 TEST_F_TIMEOUT(runtime, launch_probes_get_shape_arguments_and_time, SLOW)

@@ -172,11 +172,11 @@ TEST_F(running, a_fault_is_told_with_the_kernels_name)
 TEST_F(running, one_hardware_connection_is_told_of_beforehand)
 {
 	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
-	EXPECT_HAS(shell("gpumap run kerneltop -- sh -c 'echo started >&2'").err,
+	EXPECT_HAS(shell("gpumap run launchlat -- sh -c 'echo started >&2'").err,
 		   "leave that kernel out with -k\nstarted\n");
 	EXPECT_EQ(NULL, strstr(RUN("light.bpf.o -- " ADD).err, "one queue"));
 	unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
-	EXPECT_HAS(RUN("kerneltop -- env CUDA_DEVICE_MAX_CONNECTIONS=1 " ADD).err, "one queue");
+	EXPECT_HAS(RUN("launchlat -- env CUDA_DEVICE_MAX_CONNECTIONS=1 " ADD).err, "one queue");
 }
 
 TEST_F(running, threads_on_one_stream_take_turns)

@@ -9,6 +9,7 @@ import collections
 import hashlib
 import importlib.util
 import json
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -111,44 +112,38 @@ def jax_function() -> None:
     report(numpy.asarray(x))
 
 
-def train(torch: Any) -> Any:
-    torch.manual_seed(1)
-    torch.use_deterministic_algorithms(True)
-    nn = torch.nn
-    layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
-    model = nn.Sequential(
-        nn.Embedding(1000, 128), nn.TransformerEncoder(layer, 2), nn.Linear(128, 1000)
-    ).cuda()
-    optimizer = torch.optim.AdamW(model.parameters())
-    tokens = torch.randint(1000, (8, 65)).cuda()
-    losses = []
-    # The second loss shows what the first step did to the weights.
-    for _ in range(2):
-        logits = model(tokens[:, :-1]).flatten(0, 1)
-        loss = nn.functional.cross_entropy(logits, tokens[:, 1:].flatten())
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.detach())
-    return torch.stack(losses).cpu().numpy()
+def take_steps(names: list[str]) -> None:
+    numpy, models = need("numpy"), importlib.import_module("models")
+    results = []
+    for name in names:
+        step = models.build(name, layers=2)
+        # A later loss shows what the earlier steps did to the weights.
+        results += [step().float().flatten().cpu().numpy() for _ in range(3)]
+    report(numpy.concatenate(results))
 
 
-def transformer() -> None:
-    """With $PROFILE set, writes there how often torch.profiler saw each kernel."""
+def models() -> None:
+    """Those that the other arguments name. Writes what torch.profiler saw to $PROFILE, if set."""
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch = need("torch")
+    need("torchvision")
+    torch.use_deterministic_algorithms(True)
     path = os.environ.get("PROFILE")
     if not path:
-        report(train(torch))
+        take_steps(sys.argv[2:])
         return
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as p:
-        report(train(torch))
+        take_steps(sys.argv[2:])
     p.export_chrome_trace(path)
     with open(path, encoding="utf-8") as file:
         events = json.load(file)["traceEvents"]
-    counts = collections.Counter(e["name"] for e in events if e.get("cat") == "kernel")
+    kernels: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for e in events:
+        if e.get("cat") == "kernel" and not e["name"].startswith("__gpumap_"):
+            threads = math.prod(e["args"]["grid"] + e["args"]["block"])
+            kernels[e["name"]].update(launches=1, threads=threads, time=round(1e3 * e["dur"]))
     with open(path, "w", encoding="utf-8") as file:
-        json.dump({"type": "profile", "kernels": counts}, file)
+        json.dump({"type": "profile", "kernels": kernels}, file)
 
 
 def worker() -> None:
@@ -164,7 +159,7 @@ WORKLOADS: dict[str, Callable[[], None]] = {
     "numba": numba_kernel,
     "attention": cudnn_attention,
     "jax": jax_function,
-    "transformer": transformer,
+    "models": models,
     "worker": worker,
 }
 

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: MIT
+"""Usage: steps.py GPUMAP ROW...
+
+Times GPT-2's steps bare, under torch.profiler and under probes. Each has a process of its own, and
+they take turns. A row is a model and a probe, such as decode-kerneltop; or cold or warm, for the
+time until the first token. Lines are as in records.h.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+MODELS = {
+    "train": "train-eager",
+    "decode": "decode-eager",
+    "trainreplay": "train-graph",
+    "replay": "decode-graph",
+}
+TURNS, STEPS, START_TURNS = 9, 5, 3
+
+
+def work(profiles: bool) -> None:
+    """For each model that is named on stdin, takes a few steps, and prints their time and digest."""
+    import models
+    import torch
+
+    built = {}
+    for name in map(str.strip, sys.stdin):
+        if name not in built:
+            built[name] = models.build(name)
+        activities = [torch.profiler.ProfilerActivity.CUDA]
+        with torch.profiler.profile(activities=activities) if profiles else contextlib.nullcontext():
+            built[name]()
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(STEPS):
+                result = built[name]()
+            torch.cuda.synchronize()
+            ms = 1e3 * (time.perf_counter() - start) / STEPS
+        # Training sums its gradients in no fixed order, so only its rough size can be compared.
+        result = result.float().cpu()
+        value = result.item() if not result.dim() else hashlib.sha256(result.numpy()).hexdigest()
+        print(json.dumps([ms, value]), flush=True)
+
+
+class Worker:
+    def __init__(self, gpumap: str, variant: str, folder: str) -> None:
+        self.report = Path(folder, variant)
+        command = [sys.executable, __file__, "--work", variant]
+        if variant not in ("bare", "control", "profiler"):
+            command = [gpumap, "run", "--json", "-o", str(self.report), variant, "--", *command]
+        self.process: Any = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+        )
+
+    def ask(self, model: str) -> None:
+        print(model, file=self.process.stdin)
+
+    def answer(self) -> Any:
+        return json.loads(self.process.stdout.readline() or sys.exit("steps: a worker has failed"))
+
+    def finish(self) -> None:
+        self.process.stdin.close()
+        if self.process.wait():
+            sys.exit("steps: a worker has failed")
+        if not self.report.exists():
+            return
+        summary = json.loads(self.report.read_text().splitlines()[-1])
+        launched = [kernel for kernel in summary["kernels"] if kernel["launched"]]
+        if not summary["complete"] or not launched or not all(k["inside"] for k in launched):
+            sys.exit(f"steps: {self.report.name} has not probed every kernel inside")
+
+
+def put(row: str, variant: str, value: float) -> None:
+    print(json.dumps({"type": "sample", "row": row, "of": variant, "value": value}), flush=True)
+
+
+def check(model: str, value: Any, bare: Any) -> None:
+    if value != bare and (isinstance(value, str) or not abs(value - bare) < 0.05 * bare):
+        sys.exit(f"steps: a wrong result: {model} gives {value}, and not {bare}")
+
+
+def time_steps(gpumap: str, rows: list[list[str]], folder: str) -> None:
+    variants = ["bare", "control", "profiler", *sorted({probe for _, probe in rows})]
+    workers = {variant: Worker(gpumap, variant, folder) for variant in variants}
+    for model in dict.fromkeys(model for model, _ in rows):
+        for worker in workers.values():
+            worker.ask(MODELS[model])
+        for worker in workers.values():
+            worker.answer()
+        for _ in range(TURNS):
+            answers = {}
+            for variant, worker in workers.items():
+                worker.ask(MODELS[model])
+                answers[variant] = worker.answer()
+                check(model, answers[variant][1], answers["bare"][1])
+            for probe in (probe for name, probe in rows if name == model):
+                for variant in variants[:3]:
+                    put(f"{model}-{probe}", variant, answers[variant][0])
+                put(f"{model}-{probe}", "gpumap", answers[probe][0])
+    for worker in workers.values():
+        worker.finish()
+
+
+def time_start(gpumap: str, variant: str, folder: str) -> float:
+    start = time.perf_counter()
+    worker = Worker(gpumap, variant, folder)
+    worker.ask(MODELS["decode"])
+    worker.answer()
+    seconds = time.perf_counter() - start
+    worker.finish()
+    return seconds
+
+
+def time_starts(gpumap: str, folder: str) -> None:
+    time_start(gpumap, "bare", folder)
+    for _ in range(START_TURNS):
+        os.environ["GPUMAP_CACHE"] = os.environ["CUDA_CACHE_PATH"] = tempfile.mkdtemp(dir=folder)
+        bare = time_start(gpumap, "bare", folder)
+        for row in "cold", "warm":
+            put(row, "bare", bare)
+            put(row, "gpumap", time_start(gpumap, "kerneltop", folder))
+
+
+def main() -> None:
+    gpumap, *rows = sys.argv[1:]
+    if gpumap == "--work":
+        work(rows == ["profiler"])
+        return
+    if not importlib.util.find_spec("torch"):
+        print("steps: skipped: PyTorch is not installed", file=sys.stderr)
+        sys.exit(4)
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    with tempfile.TemporaryDirectory() as folder:
+        if any("-" in row for row in rows):
+            time_steps(gpumap, [row.split("-") for row in rows if "-" in row], folder)
+        if any("-" not in row for row in rows):
+            time_starts(gpumap, folder)
+
+
+main()
