@@ -43,46 +43,16 @@ GPUMAP_FN uint64_t own_fetch_add(uint64_t *p, uint64_t v)
 	return v;
 }
 
-GPUMAP_FN void own_add(void *p, uint64_t v, bool wide)
+/* As one guarded instruction: around a branch, the JIT may have the lanes part and meet. */
+#define OWN_ADD_IF(type) \
+	"{ .reg .pred p; setp.ne.u32 p, %2, 0; @p red.relaxed.gpu.global.add." type " [%0], %1; }"
+
+GPUMAP_FN void own_add_if(uint32_t yes, void *p, uint64_t v, bool wide)
 {
 	if (wide)
-		asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;"
-			     :
-			     : "l"(p), "l"(v)
-			     : "memory");
+		asm volatile(OWN_ADD_IF("u64") : : "l"(p), "l"(v), "r"(yes) : "memory");
 	else
-		asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;"
-			     :
-			     : "l"(p), "r"((uint32_t)v)
-			     : "memory");
-}
-
-GPUMAP_FN uint32_t match32(uint32_t lanes, uint32_t v)
-{
-	asm volatile("match.any.sync.b32 %0, %0, %1;" : "+r"(v) : "r"(lanes));
-	return v;
-}
-
-GPUMAP_FN uint32_t ballot(uint32_t lanes, uint32_t v)
-{
-	asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, %1; }"
-		     : "+r"(v)
-		     : "r"(lanes));
-	return v;
-}
-
-/* The sum of a whole warp's @v. */
-GPUMAP_FN uint64_t warp_sum(uint64_t v)
-{
-#pragma unroll
-	for (uint32_t step = 16; step; step /= 2) {
-		uint32_t low = v, high = v >> 32;
-
-		asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(low) : "r"(step));
-		asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(high) : "r"(step));
-		v += (uint64_t)high << 32 | low;
-	}
-	return v;
+		asm volatile(OWN_ADD_IF("u32") : : "l"(p), "r"((uint32_t)v), "r"(yes) : "memory");
 }
 
 #else

@@ -59,11 +59,6 @@ GPUMAP_FN uint64_t probe_log2(uint64_t value)
 	return value ? 64 - __builtin_clzll(value) : 0;
 }
 
-GPUMAP_FN bool probe_first_with(uint64_t value, uint32_t lanes)
-{
-	return gpumap_leads(gpumap_match(gpumap_active(), value) & lanes);
-}
-
 /* @salt tells apart one thread's calls within a tick of the clock. */
 GPUMAP_FN uint32_t probe_random(uint64_t salt)
 {

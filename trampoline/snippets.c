@@ -8,6 +8,7 @@
 #include "hash.h"
 #include "helpers.h"
 #include "ring.h"
+#include "warp.h"
 
 #define ARG(n)                                                         \
 	({                                                             \
@@ -17,6 +18,8 @@
 	})
 #define VOTED_BITS 5
 #define POINTER(n) ((void *)ARG(n))
+/* Those that call together, of those that the probe started with. */
+#define LANES (gpumap_active() & (uint32_t)ARG(1))
 
 #define SNIPPET(name, result)                                                  \
 	void gpumap_snippet_##name(void);                                      \
@@ -63,20 +66,27 @@ GPUMAP_FN uint32_t lanes_alike(uint32_t word, uint32_t bits)
 
 /*
  * An add to a map of 2^@bits words, that probes only add to. Lanes with the same word make one add
- * between them. The map is under 4 GiB, so the address's low half tells.
+ * between them. The map is under 4 GiB, so the address's low half tells. With a @step, each @amount
+ * is either that or zero.
  */
-GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_constant, uint32_t bits)
+GPUMAP_FN void add_combined(void *to, uint64_t amount, bool wide, bool is_constant, uint32_t bits,
+			    uint64_t step)
 {
 	uint32_t same = lanes_alike((uint32_t)(uintptr_t)to >> (wide ? 3 : 2), bits);
+	uint32_t adders = is_constant ? same :
+			  step	      ? same & ballot(gpumap_active(), amount != 0) :
+					0;
 
-	if (is_constant)
-		amount *= gpumap_popcount(same);
+	/* A product of 32 bits is a third of the work. */
+	if (step >> 26)
+		amount = step * gpumap_popcount(adders);
+	else if (step || is_constant)
+		amount = (uint32_t)((uint32_t)step * gpumap_popcount(adders));
 	else if (same == UINT32_MAX)
-		amount = warp_sum(amount);
+		amount = warp_reduce(same, amount, WARP_SUM);
 	else
 		same = 0;
-	if (gpumap_leads(same))
-		own_add(to, amount, wide);
+	own_add_if(!(same & lanes_below()) && (is_constant || amount), to, amount, wide);
 }
 
 /* probe_log2(), with no test for zero. */
@@ -103,13 +113,18 @@ SNIPPET(hash_change, hash_change(HASH, HASH_KEY, POINTER(7), ARG(8)))
 SNIPPET(ring_reserve, ring_reserve(RING, ARG(6)))
 SNIPPET(ring_commit, (ring_commit(RING, ARG(8), POINTER(7), ARG(6)), 0))
 SNIPPET(ring_output, ring_output(RING, POINTER(7), ARG(6), ARG(3), ARG(4)))
-SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3), ARG(4)), 0))
+SNIPPET(add, (add_combined(POINTER(0), ARG(1), ARG(2), ARG(3), ARG(4), ARG(5)), 0))
 SNIPPET(print, probe_print(POINTER(0), ARG(1), POINTER(2), ARG(3)))
 SNIPPET(read, probe_read(POINTER(0), ARG(1), POINTER(2)))
 SNIPPET(count, (gpumap_count(POINTER(0)), 0))
 SNIPPET(random, probe_random(ARG(0)))
 SNIPPET(log2, bits_in(ARG(0)))
-SNIPPET(first_with, probe_first_with(ARG(0), ARG(1)))
+SNIPPET(first_with, warp_first_with(LANES, ARG(0), ARG(2)))
+SNIPPET(ballot, ballot(LANES, ARG(0) != 0))
+SNIPPET(lanes_with, gpumap_match(LANES, ARG(0)))
+SNIPPET(warp_sum, warp_reduce(LANES, ARG(0), WARP_SUM))
+SNIPPET(warp_min, warp_reduce(LANES, ARG(0), WARP_MIN))
+SNIPPET(warp_max, warp_reduce(LANES, ARG(0), WARP_MAX))
 SNIPPET(fence, (gpumap_fence(), 0))
 SNIPPET(now, gpumap_now())
 SNIPPET(host_time, clock_to_host(POINTER(0), gpumap_now()))

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/image/access.h"
 #include "tools/image/fatbin.h"
 #include "tools/image/image.h"
 #include "tools/image/patch.h"
@@ -17,9 +16,20 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static char *code_at(const struct access_probe *probe, struct access_site *site, bool *defers)
+{
+	*defers = (site->number + probe->number) % 2;
+	return site->number % 3 ? xasprintf("\tmembar.cta;\n") : NULL;
+}
+
 /* Kernels take turns at the kinds of probe. Returns NULL if the text is refused. */
 static char *patch_all(const char *text, unsigned int turn)
 {
+	struct access_probe before = { .words = UINT64_MAX >> (64 - sizeof(struct gpu_ctx) / 8),
+				       .code = "",
+				       .code_at = code_at };
+	struct access_probe after = { 1, true, before.words, .code = "", .code_at = code_at };
+	struct access_probe *probes[] = { &before, &after, NULL };
 	struct insert *inserts;
 	char *patched = NULL;
 	struct ptx ptx;
@@ -31,9 +41,7 @@ static char *patch_all(const char *text, unsigned int turn)
 				inserts[i] = (struct insert){
 					.entry = "\tmembar.gl;\n",
 					.exit = turn % 3 ? "\tmembar.sys;\n" : NULL,
-					.access = turn % 4 ? "\tcall probe, " ACCESS_ARGUMENTS
-							     ";\n" :
-							     NULL,
+					.access = turn % 4 ? probes : NULL,
 					.uses_context = turn % 2,
 					.max_registers = turn % 5 * 32,
 				};
@@ -56,9 +64,9 @@ static int visit(void *unused, const struct module *module)
 {
 	struct blob image;
 
-	if (!module->ptx || !module->entry)
+	if (!module->ptx || !module->ptx_entry)
 		return 0;
-	image = image_wrap(module, module->ptx);
+	image = image_wrap(module->ptx_entry, (struct blob){ module->ptx, strlen(module->ptx) });
 	if (image_walk(image, 0, expect_text, module->ptx) != 1)
 		abort();
 	free(image.data);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Reading and patching files, by `gpumap kernels` and `gpumap ptx`. */
+#include <gpumap/probe_context.h>
+
 #include "probing.h"
 #include "tools/image/fatbin.h"
 
@@ -145,8 +147,9 @@ TEST_F(text, every_access_is_told_with_its_kind)
 		"1 1 04,2 2 04,1 1 00,2 2 10,1 1 10,2 2 10,1 1 08,2 2 08," /* the copies */
 		"2 1 10,2 2 10," /* the matrices */
 		"0 1 04,", /* the device function's, to an address of either space */
-		shell("gpumap ptx accesses.bpf.o corners.ptx | sed -n 's/.*%%gm_what, 0x\\(.*\\);/\\1/p' |"
-		      "sed 's/^.\\{9\\}$/0000&/; s/^\\(.\\)...\\(.\\)......\\(..\\)$/\\1 \\2 \\3/' | tr '\\n' ,")
+		shell("gpumap ptx accesses.bpf.o corners.ptx | sed -n 's/.*b64 %%gm_ctx%zu, 0x\\(.*\\);/\\1/p' |"
+		      "sed 's/^.\\{9\\}$/0000&/; s/^\\(.\\)...\\(.\\)......\\(..\\)$/\\1 \\2 \\3/' | tr '\\n' ,",
+		      offsetof(struct gpu_ctx, width) / 8)
 			.out);
 }
 

@@ -64,6 +64,8 @@ static struct walk walk(const char *kernel, unsigned int seed)
 	for (const char *at = strstr(kernel, ".reg .pred %p;"); steps < STEPS; at++) {
 		if (at_text(at, "@%p ") && rand_r(&seed) % 2) {
 			at = strchr(at, ';');
+		} else if (at_text(at, "{ .reg .b64 %gm_ctx")) {
+			at = strstr(at, "$gm_done:");
 		} else if (at_text(at, "ret;") || at_text(at, "bra $gm_exit")) {
 			w.sound &= !open;
 			break;
@@ -104,7 +106,7 @@ TEST_F(paths, every_lane_keeps_its_path_and_leaves_each_region_that_it_enters)
 		put_random_kernel(file, i);
 	fclose(file);
 	bare = shell("cat %s", path).out;
-	probed = shell("gpumap ptx accesses.bpf.o %s", path).out;
+	probed = shell("gpumap ptx searching.bpf.o %s", path).out;
 	for (int i = 0; i < KERNELS; i++) {
 		bare = strstr(bare + 1, ".entry");
 		probed = strstr(probed + 1, ".entry");
@@ -122,10 +124,11 @@ TEST_F(paths, every_lane_keeps_its_path_and_leaves_each_region_that_it_enters)
 
 static int syncs_in_loop_of(const char *instruction)
 {
-	return atoi(shell("sed 's/^\\tred.*/again: %s; @%%odd bra again; &/' add.ptx >$TMP/k.ptx; "
-			  "gpumap ptx coalesce $TMP/k.ptx | grep -c 'bar.warp.sync %%gm_entered'",
-			  instruction)
-			    .out);
+	return atoi(
+		shell("sed 's/^\\tred.*/again: %s; @%%odd bra again; &/' add.ptx >$TMP/k.ptx; "
+		      "gpumap ptx searching.bpf.o $TMP/k.ptx | grep -c 'bar.warp.sync %%gm_entered'",
+		      instruction)
+			.out);
 }
 
 TEST_F(paths, no_lane_is_held_at_the_end_of_a_loop_that_may_wait_for_it)
@@ -145,7 +148,8 @@ TEST_F_TIMEOUT(paths, a_memory_probe_assembles_beside_setmaxnreg, SLOW)
 	struct outcome o;
 
 	NEED_CUDA_PROGRAM("trading");
-	o = shell("gpumap ptx coalesce trading | " PTXAS " -arch=sm_90a - -o /dev/null");
+	o = shell("for p in coalesce searching.bpf.o; do gpumap ptx $p trading | " PTXAS
+		  " -arch=sm_90a - -o /dev/null || exit; done");
 	ASSERT_STATUS(0, o);
 }
 
@@ -157,7 +161,8 @@ TEST_F_TIMEOUT(paths, a_neighbour_that_calls_through_a_pointer_keeps_its_registe
 		" -v -e far -arch=sm_90 - -o /dev/null 2>&1 | grep -o 'Used [0-9]* registers'";
 
 	NEED_PTXAS(90);
-	EXPECT_HAS(shell(registers, "gpumap ptx -k add coalesce").out, shell(registers, "cat").out);
+	EXPECT_HAS(shell(registers, "gpumap ptx -k add searching.bpf.o").out,
+		   shell(registers, "cat").out);
 }
 
 FIXTURE(gpu){};
@@ -176,7 +181,7 @@ static int64_t requests(const struct outcome *o, const char *kernel, const char 
 }
 
 /* The checksums cover the lanes that each thread ended with. */
-TEST_F_TIMEOUT(gpu, coalesce_counts_the_requests_that_nsight_compute_does, SLOW)
+static void expect_requests(struct __test_metadata *_metadata, struct outcome o)
 {
 	/* Of each warp: l1tex__t_requests_pipe_lsu_mem_global_op_ld in the bare program, on an H100. */
 	static const struct {
@@ -184,7 +189,6 @@ TEST_F_TIMEOUT(gpu, coalesce_counts_the_requests_that_nsight_compute_does, SLOW)
 		int64_t loads;
 	} cases[] = { { "loop", 7 },	{ "either", 3 }, { "nested", 24 }, { "leaves", 18 },
 		      { "returns", 6 }, { "calls", 7 },	 { "tallies", 7 } };
-	struct outcome o = RUN_BOTH("coalesce", "./divergent");
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		EXPECT_EQ(32768 * cases[i].loads, requests(&o, cases[i].kernel, "GPU_LOAD"))
@@ -193,6 +197,12 @@ TEST_F_TIMEOUT(gpu, coalesce_counts_the_requests_that_nsight_compute_does, SLOW)
 		TH_LOG("%s", cases[i].kernel);
 	}
 	EXPECT_EQ(64 * 32, requests(&o, "locks", "GPU_STORE"));
+}
+
+TEST_F_TIMEOUT(gpu, probes_in_line_and_called_count_the_requests_that_nsight_compute_does, SLOW)
+{
+	expect_requests(_metadata, RUN_BOTH("coalesce", "./divergent"));
+	expect_requests(_metadata, RUN_BOTH("searching.bpf.o", "./divergent"));
 }
 
 TEST_F_TIMEOUT(gpu, entry_and_exit_probes_leave_the_lanes_together, SLOW)

@@ -63,8 +63,8 @@ TEST(a_mistyped_section_lists_the_valid_ones)
 	o = with_probe("check", PROBE_H "SEC(\"kprobe.mem/k\") int p(void) { return 0; }");
 	EXPECT_EQ(125, o.status);
 	EXPECT_HAS(o.err, "kprobe/K, kprobe.warp/K, kprobe.block/K, kprobe.memory/K,");
-	EXPECT_HAS(o.err,
-		   "kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kernel/K, launch/K, launchret/K");
+	EXPECT_HAS(o.err, "kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kretprobe.memory/K,");
+	EXPECT_HAS(o.err, "kernel/K, launch/K, launchret/K");
 }
 
 TEST(a_pinned_map_is_said_to_stay_private)

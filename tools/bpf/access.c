@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <string.h>
+
 #include "access.h"
 #include "insn.h"
 
@@ -95,6 +97,20 @@ bool access_is_proved(const struct object *obj, const struct access *access)
 	       access_fits_maps(obj, access) == access->fact->maps;
 }
 
+bool access_constant(const struct object *obj, const struct access *access, uint64_t *bits)
+{
+	int index = fact_only_map(access->fact);
+	const struct map_def *map = index < 0 ? NULL : &obj->maps.at[index];
+
+	if (access->fact->kinds != KIND_VALUE || !map || !map->read_only ||
+	    !access_is_proved(obj, access))
+		return false;
+	if (map->initial)
+		memcpy(bits, (char *)map->initial + (access->fact->bits + access->off),
+		       access->size);
+	return true;
+}
+
 bool access_is_aligned(const struct object *obj, const struct access *access)
 {
 	const struct fact *fact = access->fact;
@@ -115,6 +131,9 @@ bool jump_may(const struct insn *insn, const struct site *site, bool be_taken)
 {
 	if (BPF_OP(insn->code) == BPF_JA)
 		return be_taken;
+	if (insn_tests_null(insn) && site->dst.kinds == KIND_VALUE && site->dst.entry &&
+	    site->dst.known && !site->dst.bits)
+		return be_taken == (BPF_OP(insn->code) == BPF_JNE);
 	if (!fact_is_constant(&site->dst) || (insn_has_src(insn) && !fact_is_constant(&site->src)))
 		return true;
 	return jump_taken(insn, site->dst.bits,

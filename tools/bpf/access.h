@@ -34,6 +34,14 @@ static inline bool fact_is_constant(const struct fact *fact)
 	       (fact->kinds == KIND_NUMBER && fact->known);
 }
 
+/* The one number other than zero that it may be, or 0 if there is no such number. */
+static inline uint64_t fact_step(const struct fact *fact)
+{
+	return (fact->kinds & ~(KIND_UNSET | KIND_ZERO)) == KIND_NUMBER && fact->known ?
+		       fact->bits :
+		       0;
+}
+
 /* The index of the one map that it can refer to, or -1. */
 static inline int fact_only_map(const struct fact *fact)
 {
@@ -47,6 +55,8 @@ int access_slot(const struct access *access);
 /* Those of the fact's maps that it certainly lies within. */
 uint64_t access_fits_maps(const struct object *obj, const struct access *access);
 bool access_is_proved(const struct object *obj, const struct access *access);
+/* Does it read constants at a known place? *@bits, which was zero, then has them. */
+bool access_constant(const struct object *obj, const struct access *access, uint64_t *bits);
 bool access_is_aligned(const struct object *obj, const struct access *access);
 
 /* Which ways a jump can go, by what is known of its operands. */

@@ -7,16 +7,35 @@
 
 #include "checker.h"
 
+_Static_assert(CONTEXT_WORDS < 64, "a program has a bit for each word");
+
 static int check_set(const struct checker *c, const struct fact *fact)
 {
 	return fact->kinds == KIND_UNSET ? refuse(c, "this reads a register that was never set") :
 					   0;
 }
 
+static void note_context(const struct checker *c, const struct access *access, enum use use)
+{
+	uint64_t words = (1ULL << CONTEXT_WORDS) - 1;
+	unsigned int frame, offset;
+
+	if (access_is_fixed(access, &frame, &offset)) {
+		words &= -(1ULL << (offset - CONTEXT_FLOOR) / 8);
+		/* A helper that is given bytes or text may read on to the end. */
+		if (c->insn->code != OP_CALL || access->size > 1)
+			words &= (2ULL << (offset + access->size - 1 - CONTEXT_FLOOR) / 8) - 1;
+	}
+	c->prog->context_words |= words;
+	c->prog->changed_words |= use & USE_CHANGES ? words : 0;
+}
+
 void note_use(const struct checker *c, const struct access *access, enum use use)
 {
 	unsigned int frame, offset;
 
+	if (access->fact->frames & 1U << c->prog->context_frame)
+		note_context(c, access, use);
 	if (access->fact->kinds & KIND_VALUE)
 		for_each_bit(i, access->fact->maps)
 			c->obj->maps.at[i].uses |= use;
@@ -203,7 +222,7 @@ static int check_shape(const struct map_def *map)
 
 static int check_program(struct object *obj, struct program *prog)
 {
-	if (program_flow(obj, prog))
+	if (program_flow(obj, prog, NULL))
 		return -EINVAL;
 	prog->first_stop = obj->stop_count;
 	obj->stop_count += prog->insns.count;

@@ -47,6 +47,12 @@ static int check_map_call(const struct checker *c, const struct helper *helper)
 		if ((key_is_word(map) ? check_word : check_access)(c, key_access(c->site, map),
 								   USE_READ, "the key"))
 			return -EINVAL;
+		if (helper->id == HELPER_FIND)
+			map->has_sites |= c->prog->attach == ATTACH_MEMORY;
+		else
+			map->is_searched |= helper->shape != SHAPE_UPDATE ||
+					    !fact_is_constant(&c->site->args[3]) ||
+					    c->site->args[3].bits != BPF_NOEXIST;
 		if (helper->shape == SHAPE_DELETE && is_hash)
 			map->uses |= USE_DELETE;
 		if (helper->shape != SHAPE_UPDATE)

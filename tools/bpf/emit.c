@@ -89,8 +89,6 @@ static void emit_immediate(struct emitter *e, const struct insn *insn)
 
 static void emit_insn(struct emitter *e, const struct insn *insn, const struct site *site)
 {
-	if (site->is_target)
-		put(e, "$gm_pc%zu:", e->pc);
 	if (insn_is_alu(insn))
 		emit_alu(e, insn, site);
 	else if (insn_is_jump(insn))
@@ -114,8 +112,12 @@ static void emit_start(struct emitter *e)
 	put(e, ".reg .b32 #w<3>, #turns, #lanes, #ended;");
 	put(e, ".reg .pred #p;");
 	/* Lanes that come from different accesses can fall into step in the function that they call. */
-	put(e, e->prog->attach == ATTACH_MEMORY ? "mov.b32 #lanes, #callers;" :
-						  "activemask.b32 #lanes;");
+	if (e->prog->attach == ATTACH_MEMORY)
+		put(e, "mov.b32 #lanes, %s;", e->at_site ? "-1" : "#callers");
+	else
+		put(e, "activemask.b32 #lanes;");
+	if (!e->at_site)
+		put(e, ".reg .b32 #below; mov.u32 #below, %%lanemask_lt;");
 	/* Each launch finds the table uncached, so the test is of a word that is needed anyway. */
 	if (e->needs_table) {
 		put_table_load(e, "#t0", e->guard);
@@ -160,24 +162,39 @@ static void emit_end(struct emitter *e)
 		put(e, "bar.warp.sync #lanes;");
 }
 
-char *emit_program(const struct object *obj, const struct program *prog)
+char *emit_block(struct emitter *e, const bool *deferred)
 {
+	const struct program *prog = e->prog;
 	struct text body, text;
-	struct emitter e = { .out = text_open(&body), .obj = obj, .prog = prog };
 
 	/* The body comes first, for it decides what must be declared. */
-	for (e.pc = 0; e.pc < prog->insns.count; e.pc++)
-		if (prog->sites[e.pc].reached)
-			emit_insn(&e, &prog->insns.at[e.pc], &prog->sites[e.pc]);
-	emit_end(&e);
+	e->out = text_open(&body);
+	for (e->pc = 0; e->pc < prog->insns.count; e->pc++) {
+		const struct site *site = &prog->sites[e->pc];
 
-	e.out = text_open(&text);
-	put(&e, "{ // gpumap: program %td", prog - obj->programs.at);
-	emit_start(&e);
-	fputs(text_close(&body), e.out);
+		if (site->reached && site->is_target)
+			put(e, "$gm_pc%zu:", e->pc);
+		if (site->reached && deferred && deferred[e->pc])
+			put(e, "bra " DEFER_LABEL ";");
+		else if (site->reached)
+			emit_insn(e, &prog->insns.at[e->pc], site);
+	}
+	emit_end(e);
+
+	e->out = text_open(&text);
+	put(e, "{ // gpumap: program %td", e->index);
+	emit_start(e);
+	fputs(text_close(&body), e->out);
 	free(body.data);
-	put(&e, "}");
+	put(e, "}");
 	return text_close(&text);
+}
+
+char *emit_program(const struct object *obj, const struct program *prog)
+{
+	return emit_block(
+		&(struct emitter){ .obj = obj, .prog = prog, .index = prog - obj->programs.at },
+		NULL);
 }
 
 size_t table_size(const struct object *obj)

@@ -18,4 +18,13 @@ char *emit_prelude(const struct object *obj);
  */
 char *emit_program(const struct object *obj, const struct program *prog);
 
+/*
+ * site.c. The same for a memory probe at one access, where %gm_spread has been set by SPREAD, and
+ * %gm_below to %lanemask_lt. It is NULL if the probe does nothing there. If the probe may need more than is fit to repeat at each
+ * access, *@defers is set, and before its first effect the block goes to DEFER_LABEL, for all of
+ * emit_program()'s to be run instead. Without @givens->place it does that at once.
+ */
+char *emit_site(const struct object *obj, const struct program *prog, const struct givens *givens,
+		bool *defers);
+
 #endif

@@ -154,9 +154,8 @@ static void emit_turn(struct emitter *e)
 /* A lookup's result is NULL just when it has no size, which the JIT can see through. */
 static bool tests_lookup(const struct insn *insn, const struct site *site)
 {
-	return (insn->code == (BPF_JMP | BPF_JEQ) || insn->code == (BPF_JMP | BPF_JNE)) &&
-	       !insn->imm && site->dst.kinds == (KIND_ZERO | KIND_VALUE) && site->dst.known &&
-	       !site->dst.bits;
+	return insn_tests_null(insn) && site->dst.kinds == (KIND_ZERO | KIND_VALUE) &&
+	       site->dst.known && !site->dst.bits;
 }
 
 void emit_jump(struct emitter *e, const struct insn *insn, const struct site *site)

@@ -108,7 +108,8 @@ static void emit_helper(struct emitter *e, const struct insn *insn, const struct
 		put(e, "mov.b64 #a0, {%zu, #turns};", e->prog->first_stop + e->pc);
 		return put_snippet(e->out, "random");
 	case SHAPE_SCALAR:
-		put(e, "mov.b64 #a0, #r1; cvt.u64.u32 #a1, #lanes;");
+		put(e, "mov.b64 #a0, #r1; cvt.u64.u32 #a1, #lanes; mov.b64 #a2, %d;",
+		    fact_is_constant(&site->args[0]));
 		return put_snippet(e->out, helper->snippet);
 	case SHAPE_XYZ:
 		return emit_xyz(e, helper, site);

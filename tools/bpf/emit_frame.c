@@ -23,9 +23,16 @@ void emit_clear_frame(struct emitter *e, unsigned int frame)
 		put_slot(e, frame, offset, "0");
 }
 
+static bool uses_word_at(const struct emitter *e, unsigned int offset)
+{
+	return e->prog->context_words >> (offset - CONTEXT_FLOOR) / 8 & 1;
+}
+
 static void emit_context(struct emitter *e, unsigned int frame)
 {
 	for (unsigned int offset = e->prog->frame[frame].lowest; offset < FRAME_SIZE; offset += 8) {
+		if (!uses_word_at(e, offset))
+			continue;
 		put(e, "mov.b64 #t0, #ctx%zu;", (offset - CONTEXT_FLOOR) / 8);
 		put_slot(e, frame, offset, "#t0");
 	}
@@ -75,10 +82,12 @@ void emit_keep(struct emitter *e)
 		size_t word = offsetof(struct gpu_ctx, keep[i]) / 8;
 		unsigned int offset = CONTEXT_FLOOR + 8 * word;
 
-		if (use->in_memory && offset >= use->lowest)
+		if (!(e->prog->changed_words >> word & 1))
+			continue;
+		if (use->in_memory)
 			put(e, "ld.local.b64 #ctx%zu, [__gpumap_frame%u+%u];", word, frame,
 			    offset - use->lowest);
-		else if (offset >= use->lowest)
+		else
 			put(e, "mov.b64 #ctx%zu, #r%u;", word, SLOT_REG(frame, offset));
 	}
 }
@@ -95,8 +104,9 @@ void emit_spill_frame(struct emitter *e, unsigned int frame, unsigned int offset
 
 	e->spilled |= 1U << frame;
 	for (offset &= ~7U; !use->in_memory && offset < FRAME_SIZE; offset += 8)
-		put(e, "st.local.b64 [__gpumap_frame%u+%u], #r%u;", frame, offset - use->lowest,
-		    SLOT_REG(frame, offset));
+		if (frame != e->prog->context_frame || uses_word_at(e, offset))
+			put(e, "st.local.b64 [__gpumap_frame%u+%u], #r%u;", frame,
+			    offset - use->lowest, SLOT_REG(frame, offset));
 }
 
 void emit_spill(struct emitter *e, const struct access *access)

@@ -3,27 +3,67 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "cells.h"
 #include "emitter.h"
-
-/* In shards: odd, and about as many as a large GPU has SMs. */
-#define WARP_SPACING 137
 
 typedef void (*on_map_fn)(struct emitter *e, const struct helper *helper, const struct site *site,
 			  unsigned int index);
+
+static void put_shard(struct emitter *e, const char *reg, uint32_t shards, uint64_t stride)
+{
+	if (e->at_site)
+		put(e, "mov.b32 #w0, #spread;");
+	else
+		put(e, "%s", SPREAD("#w0", "#w1"));
+	put(e, "and.b32 #w0, #w0, %u; mad.wide.u32 %s, #w0, %" PRIu64 ", %s;", shards - 1, reg,
+	    stride, reg);
+}
 
 void put_map_address(struct emitter *e, const char *reg, unsigned int index)
 {
 	const struct map_def *map = &e->obj->maps.at[index];
 
 	put_table_load(e, reg, offsetof(struct gpumap_table, maps[index].data));
-	if (map->shards == 1)
-		return;
-	/* Adds to one line are made in turn, so even the warps of one SM are spread out. */
-	put(e, "mov.u32 #w0, %%smid; mov.u32 #w1, %%warpid; mad.lo.u32 #w0, #w1, %d, #w0;",
-	    WARP_SPACING);
-	put(e, "and.b32 #w0, #w0, %u;", map->shards - 1);
-	put(e, "mad.wide.u32 %s, #w0, %" PRIu64 ", %s;", reg, GPUMAP_SHARD_STRIDE(array_size(map)),
-	    reg);
+	if (map->shards > 1)
+		put_shard(e, reg, map->shards, GPUMAP_SHARD_STRIDE(array_size(map)));
+}
+
+/* Is the cell that is being looked up sure to be counted in? Its sum then shows that it is in use. */
+static bool will_count(const struct emitter *e, const struct fact *cell)
+{
+	for (size_t pc = e->pc + 1;;) {
+		const struct insn *insn = &e->prog->insns.at[pc];
+		const struct site *site = &e->prog->sites[pc];
+
+		if (insn_is_atomic(insn))
+			return insn_size(insn) == 8 && site->dst.maps == cell->maps &&
+			       site->dst.entry == cell->entry && fact_is_constant(&site->src) &&
+			       site->src.bits - 1 < INT32_MAX && site->dst.kinds == KIND_VALUE &&
+			       site->dst.known;
+		if (insn_is_alu(insn) || (insn_is_jump(insn) && !jump_may(insn, site, true)))
+			pc++;
+		else if (insn_is_jump(insn) && !jump_may(insn, site, false) && insn->target > pc)
+			pc = insn->target;
+		else
+			return false;
+	}
+}
+
+/* The mark is read through the SM's cache, so only the first warps to come store it. */
+static void emit_cell(struct emitter *e, unsigned int index, const struct fact *result)
+{
+	unsigned int cell = result->entry - 1;
+	const struct map_def *map = &e->obj->maps.at[index];
+	uint64_t mark = cell_mark(map->cells, cell);
+
+	put_map_address(e, "#ret", index);
+	if (!will_count(e, result)) {
+		put(e, "ld.global.nc.u8 #w0, [#ret+%" PRIu64 "]; setp.eq.u32 #p, #w0, 0;", mark);
+		put(e, "@#p st.global.u8 [#ret+%" PRIu64 "], 1;", mark);
+	}
+	put_shard(e, "#ret", map->cells->shards, map->cells->stride);
+	put(e, "add.u64 #ret, #ret, %" PRIu64 "; mov.b64 #b0, #ret; mov.b64 #n0, %u;",
+	    cell_value(map->cells, cell, 0), map->value_size);
 }
 
 /* Its first word goes in %gm_a6, and its address, unless that word is all, in %gm_a9. */
@@ -58,6 +98,8 @@ static void emit_on_map(struct emitter *e, const struct helper *helper, const st
 	struct access value = arg_access(site, 2, map->value_size);
 	bool is_hash = map->storage == STORAGE_HASH;
 
+	if (helper->shape == SHAPE_LOOKUP && is_hash && site->args[4].entry)
+		return emit_cell(e, index, &site->args[4]);
 	emit_key(e, site, map);
 	if (helper->shape == SHAPE_DELETE && !is_hash)
 		return put(e, "mov.b64 #ret, %d;", -EINVAL);

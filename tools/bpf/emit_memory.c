@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Translates loads, stores and atomics. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "emitter.h"
 
@@ -96,16 +95,11 @@ static void emit_transfer(struct emitter *e, const struct access *access, bool i
 
 void emit_load(struct emitter *e, const struct access *access)
 {
-	const struct map_def *map = only_map(e, access);
 	unsigned int frame, offset;
 	uint64_t constant = 0;
 
-	if (map && map->read_only && access_is_proved(e->obj, access)) {
-		if (map->initial)
-			memcpy(&constant, (char *)map->initial + (access->fact->bits + access->off),
-			       access->size);
+	if (access_constant(e->obj, access, &constant))
 		return put_constant(e, "#t0", constant);
-	}
 	if (!in_registers(e, access, &frame, &offset))
 		return emit_transfer(e, access, false);
 	put(e, "shr.u64 #t0, #r%u, %u; and.b64 #t0, #t0, %#" PRIx64 ";", SLOT_REG(frame, offset),
@@ -157,10 +151,11 @@ static unsigned int word_bits(const struct map_def *map, const struct access *ac
 {
 	unsigned int bits = 0;
 
+	if ((access->fact->entry || (map->storage == STORAGE_ARRAY && map->max_entries == 1)) &&
+	    access->fact->known && !(access->fact->kinds & KIND_NUMBER))
+		return 0;
 	if (map->storage != STORAGE_ARRAY)
 		return 32;
-	if (map->max_entries == 1 && access->fact->known && !(access->fact->kinds & KIND_NUMBER))
-		return 0;
 	while ((uint64_t)access->size << bits < array_size(map))
 		bits++;
 	return bits;
@@ -182,6 +177,7 @@ static void emit_map_atomic(struct emitter *e, const struct insn *insn, const st
 		put(e, "mov.b64 #a0, #t1; mov.b64 #a1, #r%u; mov.b64 #a2, %d; mov.b64 #a3, %d;",
 		    insn->src, bits == 64, fact_is_constant(&site->src));
 		put(e, "mov.b64 #a4, %u;", word_bits(map, access));
+		put_constant(e, "#a5", fact_step(&site->src));
 		return put_snippet(e->out, "add");
 	}
 	put(e, "mov.b64 #t0, #r%u; cvt.u32.u64 #w0, #t0; cvt.u32.u64 #w1, #r0;", insn->src);

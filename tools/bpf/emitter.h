@@ -13,15 +13,18 @@
 #include "emit.h"
 #include "helper.h"
 #include "insn.h"
+#include "tools/image/ptx.h"
 
 struct emitter {
 	FILE *out;
 	const struct object *obj;
 	const struct program *prog;
+	ptrdiff_t index; /* of the program */
 	size_t pc;
 	unsigned int labels;
 	uint32_t spilled; /* frames that some helper reads from memory */
 	size_t guard; /* the word of the table that shows whether it has been filled */
+	bool at_site; /* the code is for one access, and goes in line */
 	bool needs_table;
 	bool can_stop;
 	bool can_exit;
@@ -37,6 +40,9 @@ void put_stop_if(struct emitter *e, enum gpumap_stop why);
 size_t stop_offset(const struct emitter *e, size_t pc, enum gpumap_stop why);
 void put_table_load(struct emitter *e, const char *reg, size_t offset);
 void put_counters(struct emitter *e, const char *reg);
+
+/* Returns the whole block, to be freed. Where @deferred, if given, says so, it goes to DEFER_LABEL. */
+char *emit_block(struct emitter *e, const bool *deferred);
 
 /* emit_alu.c */
 void emit_alu(struct emitter *e, const struct insn *insn, const struct site *site);

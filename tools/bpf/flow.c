@@ -19,6 +19,7 @@
 struct flow {
 	const struct object *obj;
 	struct program *prog;
+	const struct givens *givens;
 	size_t reg_count;
 	struct fact *regs; /* on the path being walked */
 	struct fact **merged; /* at each jump's target */
@@ -45,8 +46,11 @@ static bool merge(struct fact *into, const struct fact *from)
 	if (!(into->kinds & ~KIND_NOUGHT)) {
 		into->known = from->known;
 		into->bits = from->bits;
-	} else if (from->kinds & ~KIND_NOUGHT && (!from->known || from->bits != into->bits)) {
-		into->known = false;
+		into->entry = from->entry;
+	} else if (from->kinds & ~KIND_NOUGHT) {
+		into->known &= from->known && from->bits == into->bits;
+		if (from->entry != into->entry || from->maps != into->maps)
+			into->entry = 0;
 	}
 	into->kinds |= from->kinds;
 	into->maps |= from->maps;
@@ -54,7 +58,7 @@ static bool merge(struct fact *into, const struct fact *from)
 	if (from->floor > into->floor)
 		into->floor = from->floor;
 	return into->kinds != old.kinds || into->maps != old.maps || into->frames != old.frames ||
-	       into->known != old.known || into->floor != old.floor;
+	       into->known != old.known || into->floor != old.floor || into->entry != old.entry;
 }
 
 static void reach(struct flow *flow, size_t pc)
@@ -90,6 +94,14 @@ static struct fact moved(const struct insn *insn, struct fact pointer, const str
 	return pointer;
 }
 
+static struct fact zero_or(uint64_t bits)
+{
+	struct fact fact = constant(bits);
+
+	fact.kinds |= KIND_ZERO;
+	return fact;
+}
+
 struct fact alu_fact(const struct insn *insn, const struct site *site)
 {
 	struct fact src = insn_has_src(insn) ? site->src : constant(insn->imm);
@@ -104,7 +116,35 @@ struct fact alu_fact(const struct insn *insn, const struct site *site)
 		return moved(insn, src, &site->dst);
 	if (fact_is_constant(&src) && (is_move || fact_is_constant(&site->dst)))
 		return constant(alu_result(insn, site->dst.bits, src.bits));
+	/* A truth times a size is still one of two numbers, and a warp's sum of those is a vote. */
+	if (fact_step(&site->dst) && fact_is_constant(&src) && !alu_result(insn, 0, src.bits))
+		return zero_or(alu_result(insn, site->dst.bits, src.bits));
+	if (fact_step(&src) && fact_is_constant(&site->dst) && !alu_result(insn, site->dst.bits, 0))
+		return zero_or(alu_result(insn, site->dst.bits, src.bits));
 	return any_number;
+}
+
+/* At a site: copies the bytes of @access to @bytes, if they are the same each time. */
+static bool read_known(const struct flow *flow, const struct access *access, void *bytes)
+{
+	const struct givens *givens = flow->givens;
+	unsigned int frame, offset;
+
+	if (!givens || !access_is_fixed(access, &frame, &offset))
+		return false;
+	for (uint8_t *to = bytes; to < (uint8_t *)bytes + access->size; to++, offset++) {
+		const struct fact *slot = &flow->regs[SLOT_REG(frame, offset)];
+		size_t at = offset - CONTEXT_FLOOR;
+
+		if (fact_is_constant(slot))
+			*to = slot->bits >> offset % 8 * 8;
+		else if (frame == flow->prog->context_frame && ((uint8_t *)&givens->mask)[at] &&
+			 !(flow->prog->changed_words >> at / 8 & 1))
+			*to = ((uint8_t *)&givens->ctx)[at];
+		else
+			return false;
+	}
+	return true;
 }
 
 /*
@@ -118,8 +158,15 @@ static void store(struct flow *flow, const struct access *access, const struct f
 	if (access_slot(access) >= 0) {
 		flow->regs[access_slot(access)] = *value;
 	} else if (access_is_fixed(access, &frame, &offset)) {
-		flow->regs[SLOT_REG(frame, offset)] = any_number;
-		flow->regs[SLOT_REG(frame, offset + access->size - 1)] = any_number;
+		struct fact *slot = &flow->regs[SLOT_REG(frame, offset)];
+		uint64_t mask = low_bytes(access->size) << offset % 8 * 8;
+
+		if (flow->givens && fact_is_constant(slot) && fact_is_constant(value) &&
+		    offset % 8 + access->size <= 8)
+			*slot = constant((slot->bits & ~mask) |
+					 (value->bits << offset % 8 * 8 & mask));
+		else
+			*slot = flow->regs[SLOT_REG(frame, offset + access->size - 1)] = any_number;
 	} else {
 		flow->work += (size_t)FRAME_SLOTS * __builtin_popcount(access->fact->frames);
 		for_each_bit(i, access->fact->frames)
@@ -128,13 +175,25 @@ static void store(struct flow *flow, const struct access *access, const struct f
 	}
 }
 
+static struct fact loaded(const struct flow *flow, const struct insn *insn,
+			  const struct access *access)
+{
+	uint64_t bits = 0;
+
+	if (read_known(flow, access, &bits) ||
+	    (flow->givens && access_constant(flow->obj, access, &bits)))
+		return constant(BPF_MODE(insn->code) == BPF_MEMSX ?
+					sign_extend(bits, 8 * access->size) :
+					bits);
+	return access_slot(access) < 0 ? any_number : flow->regs[access_slot(access)];
+}
+
 static void step_memory(struct flow *flow, const struct insn *insn, const struct site *site)
 {
 	struct access access = insn_access(insn, site);
-	int slot = access_slot(&access);
 
 	if (BPF_CLASS(insn->code) == BPF_LDX) {
-		flow->regs[insn->dst] = slot < 0 ? any_number : flow->regs[slot];
+		flow->regs[insn->dst] = loaded(flow, insn, &access);
 	} else if (insn_is_atomic(insn)) {
 		store(flow, &access, &any_number);
 		if (atomic_fetch_reg(insn) >= 0)
@@ -203,6 +262,29 @@ static struct fact held(const struct flow *flow, const struct site *site, uint32
 	return all;
 }
 
+/* With a key that is the same each time, a lookup may be sure to succeed, and at a known place. */
+static struct fact looked_up(const struct flow *flow, const struct site *site)
+{
+	struct fact value = { .kinds = KIND_VALUE, .known = true, .maps = site->args[0].maps };
+	int index = site->args[0].kinds == KIND_HANDLE ? fact_only_map(&site->args[0]) : -1;
+	const struct map_def *map = index < 0 ? NULL : &flow->obj->maps.at[index];
+	uint32_t key[MAX_KEY_SIZE / sizeof(uint32_t)] = { 0 };
+	struct access access;
+
+	if (flow->givens && map && map->storage != STORAGE_RING && !map->per_thread) {
+		access = key_access(site, map);
+		if (!read_known(flow, &access, key))
+			value.entry = 0;
+		else if (map->storage == STORAGE_ARRAY && *key < map->max_entries &&
+			 *key < UINT16_MAX)
+			value.entry = *key + 1;
+		else if (map->cells && flow->givens->place)
+			value.entry = flow->givens->place(flow->givens->arg, index, key) + 1;
+	}
+	value.kinds |= value.entry ? 0 : KIND_ZERO;
+	return value;
+}
+
 static void step_call(struct flow *flow, const struct insn *insn, struct site *site)
 {
 	const struct helper *helper = helper_find(insn->imm);
@@ -213,9 +295,12 @@ static void step_call(struct flow *flow, const struct insn *insn, struct site *s
 	switch (helper ? helper->shape : SHAPE_SCALAR) {
 	case SHAPE_LOOKUP:
 		if (site->args[0].maps)
-			*result = (struct fact){ .kinds = KIND_ZERO | KIND_VALUE,
-						 .known = true,
-						 .maps = site->args[0].maps };
+			*result = looked_up(flow, site);
+		site->args[4] = *result;
+		break;
+	case SHAPE_SCALAR:
+		if (helper && helper->is_boolean)
+			*result = zero_or(1);
 		break;
 	case SHAPE_UPDATE:
 		site->args[4] =
@@ -262,8 +347,7 @@ static struct fact immediate_fact(const struct insn *insn)
 /* The one thing learnt from a branch is that a pointer is not NULL. */
 static void step_jump(struct flow *flow, const struct insn *insn, const struct site *site)
 {
-	bool tests_null = site->dst.kinds & KIND_POINTERS && insn_is_wide(insn) &&
-			  !insn_has_src(insn) && !insn->imm;
+	bool tests_null = site->dst.kinds & KIND_POINTERS && insn_tests_null(insn);
 	struct fact tested = site->dst;
 
 	tested.kinds &= ~KIND_NOUGHT;
@@ -323,12 +407,13 @@ static void start(struct flow *flow)
 	reach(flow, 0);
 }
 
-int program_flow(const struct object *obj, struct program *prog)
+int program_flow(const struct object *obj, struct program *prog, const struct givens *givens)
 {
 	size_t count = prog->insns.count;
 	struct flow flow = {
 		.obj = obj,
 		.prog = prog,
+		.givens = givens,
 		.reg_count = REG_COUNT(prog->frames),
 		.regs = xcalloc(REG_COUNT(prog->frames), sizeof(struct fact)),
 		.merged = xcalloc(count, sizeof(struct fact *)),

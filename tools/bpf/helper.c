@@ -20,13 +20,19 @@ CPU_SCALAR(thread_number, gpumap_thread_number())
 CPU_SCALAR(block_number, probe_block_number())
 CPU_SCALAR(launch_id, 0)
 CPU_SCALAR(log2, probe_log2(arg))
-CPU_SCALAR(first_with, probe_first_with(arg, UINT32_MAX))
+CPU_SCALAR(first_with, 1)
+CPU_SCALAR(ballot, arg ? gpumap_active() : 0)
+CPU_SCALAR(lanes_with, gpumap_active())
+CPU_SCALAR(alone, arg)
 CPU_SCALAR(block_idx, gpumap_block_idx(arg))
 CPU_SCALAR(block_dim, gpumap_block_dim(arg))
 CPU_SCALAR(thread_idx, gpumap_thread_idx(arg))
 CPU_SCALAR(grid_dim, gpumap_grid_dim(arg))
 
 #define BY(name) .snippet = #name, .cpu = cpu_##name
+#define OF_WARP(name, on_cpu)                                                               \
+	.shape = SHAPE_SCALAR, .snippet = #name, .cpu = cpu_##on_cpu, .takes_number = true, \
+	.spans_warp = true
 #define CAN_FAULT .danger = "faults the program if the address is bad"
 
 static const struct helper helpers[] = {
@@ -59,9 +65,15 @@ static const struct helper helpers[] = {
 	{ 600, "gpu_thread_number", .shape = SHAPE_SCALAR, BY(thread_number) },
 	{ 601, "gpu_block_number", .shape = SHAPE_SCALAR, BY(block_number) },
 	{ 602, "gpu_log2", .shape = SHAPE_SCALAR, BY(log2), .takes_number = true },
-	{ 603, "gpu_first_with", .shape = SHAPE_SCALAR, BY(first_with), .takes_number = true },
+	{ 603, "gpu_first_with", OF_WARP(first_with, first_with), .is_boolean = true },
 	{ 604, "gpu_launch_id", .shape = SHAPE_SCALAR, BY(launch_id) },
 	{ 605, "gpu_ktime_at", .shape = SHAPE_KTIME, .takes_number = true },
+	{ 610, "gpu_ballot", OF_WARP(ballot, ballot) },
+	{ 611, "gpu_lanes_with", OF_WARP(lanes_with, lanes_with) },
+	{ 612, "gpu_warp_sum", OF_WARP(warp_sum, alone) },
+	{ 613, "gpu_warp_min", OF_WARP(warp_min, alone) },
+	{ 614, "gpu_warp_max", OF_WARP(warp_max, alone) },
+	{ HELPER_FIND, "gpu_map_entry", .shape = SHAPE_LOOKUP },
 };
 
 struct output_args helper_output_args(const struct helper *helper)

@@ -6,6 +6,7 @@
 #include "object.h"
 
 #define HELPER_RESERVE 131
+#define HELPER_FIND 615 /* the lookups of gpu_map_entry() */
 #define HELPER_LOOP 181 /* link.c turns it into instructions */
 #define MERGE_ADVICE \
 	"\nif clang has made one call of two in an if and its else, put asm volatile(\"\") after one"
@@ -40,6 +41,8 @@ struct helper {
 	const char *snippet;
 	uint64_t (*cpu)(uint64_t arg);
 	bool takes_number;
+	bool spans_warp; /* its result depends on the lanes that call with it */
+	bool is_boolean;
 	const char *danger; /* why it needs --unsafe */
 };
 

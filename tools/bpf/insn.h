@@ -25,6 +25,12 @@ static inline bool insn_is_jump(const struct insn *insn)
 	       BPF_OP(insn->code) != BPF_CALL && BPF_OP(insn->code) != BPF_EXIT;
 }
 
+static inline bool insn_tests_null(const struct insn *insn)
+{
+	return (insn->code == (BPF_JMP | BPF_JEQ) || insn->code == (BPF_JMP | BPF_JNE)) &&
+	       !insn->imm;
+}
+
 static inline bool insn_falls_through(const struct insn *insn)
 {
 	return insn->code != OP_EXIT && !(insn_is_jump(insn) && BPF_OP(insn->code) == BPF_JA);

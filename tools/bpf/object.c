@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "object.h"
+#include "cells.h"
 
 #define BUILD_ADVICE "build it with `clang -O2 -g -target bpf -c`"
 
@@ -47,6 +47,7 @@ static const struct {
 	{ "kretprobe.block/", ATTACH_EXIT, ONCE_A_BLOCK, NULL },
 	{ "kprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
 	{ "kernel/", ATTACH_KERNEL, ONCE_A_THREAD, NULL },
+	{ "kretprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
 	{ "launch/", ATTACH_LAUNCH, ONCE_A_GRID, NULL },
 	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_GRID, NULL },
 };
@@ -54,7 +55,8 @@ static const struct {
 #define UNKNOWN_SECTION                                                                      \
 	"it is no GPU probe: its section must be one of these, with a kernel's name for K\n" \
 	"kprobe/K, kprobe.warp/K, kprobe.block/K, kprobe.memory/K,\n"                        \
-	"kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kernel/K, launch/K, launchret/K"
+	"kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kretprobe.memory/K,\n"            \
+	"kernel/K, launch/K, launchret/K"
 
 static char libbpf_warning[512];
 
@@ -146,6 +148,7 @@ static void classify(struct program *prog)
 			continue;
 		prog->attach = sections[i].attach;
 		prog->once = sections[i].once;
+		prog->is_after = !strncmp(prog->section, "kretprobe", strlen("kretprobe"));
 		prog->why_not = sections[i].why_not;
 		prog->targets = is_prefix ? prog->section + length : "*";
 		return;
@@ -234,6 +237,7 @@ void object_close(struct object *obj)
 	vec_for_each(map, obj->maps) {
 		free(map->name);
 		free(map->initial);
+		cells_free(map->cells);
 	}
 	free(obj->programs.at);
 	free(obj->maps.at);

@@ -9,6 +9,7 @@
  *	flow.c			work out what each register may hold at each instruction
  *	check.c			refuse what is certainly wrong, and see how maps and stacks are used
  *	plan.c			decide how large each map is, and where it lives
+ *	site.c			go over a memory probe again, with what is known at one access
  *	interp.c or emit*.c	run it on the CPU, or translate it to PTX
  *
  * Safety does not rest on refusals. Beside its bits, each register carries the bounds of the object
@@ -98,6 +99,8 @@ struct fact {
 	uint64_t maps; /* of a KIND_VALUE or a KIND_HANDLE */
 	uint16_t frames; /* of a KIND_STACK */
 	uint16_t floor; /* the highest of those frames' floors */
+	uint16_t
+		entry; /* at a site: 1 + the array's key or the hash's cell, if all lanes have the same */
 	uint8_t kinds;
 	bool known; /* but for KIND_UNSET and KIND_ZERO, which need no bits */
 };
@@ -136,7 +139,10 @@ struct site {
 		struct {
 			struct fact dst, src;
 		};
-		/* Of a helper. After those of an update or a vprintk, all that its data may hold. */
+		/*
+		 * Of a helper. After those of an update or a vprintk, all that its data may hold; and
+		 * after those of a lookup, its result.
+		 */
 		struct fact args[5];
 	};
 };
@@ -168,6 +174,9 @@ struct map_def {
 	uint64_t sources; /* the maps that such values come from */
 	bool in_device; /* a context works on device memory, which is published by copy */
 	bool combined; /* a warp's adds to one word are made as one */
+	bool is_searched; /* a probe can tell whether it has a key, or can reset a value */
+	bool has_sites; /* a memory probe calls gpu_map_entry() on it */
+	struct cells *cells; /* of a hash, or NULL */
 	uint32_t shards; /* of an array; warps add to different ones */
 	uint32_t slots; /* of a hash, or a ring's units */
 	bool whole_launches; /* of a ring: GPU_WHOLE_LAUNCHES */
@@ -222,6 +231,7 @@ struct program {
 	const char *section;
 	enum attach attach;
 	enum once once;
+	bool is_after; /* of a memory probe: it follows the access */
 	const char *targets; /* kernel names, with commas */
 	const char *why_not;
 
@@ -230,6 +240,8 @@ struct program {
 	unsigned int frames;
 	unsigned int context_frame; /* those after it are records */
 	struct frame_use frame[MAX_FRAMES];
+	uint64_t context_words; /* a bit for each that it may use */
+	uint64_t changed_words; /* and for each that it may write */
 	uint32_t first_stop; /* its first row in gpumap_counters.stops */
 };
 
@@ -285,8 +297,17 @@ const char *insn_stop_reason(const struct insn *insn, enum gpumap_stop why);
 /* fetch.c. The last step of linking. */
 void program_drop_fetches(struct program *prog);
 
-/* flow.c */
-int program_flow(const struct object *obj, struct program *prog);
+/* What is the same each time that a memory probe runs at one access. */
+struct givens {
+	struct gpu_ctx ctx;
+	struct gpu_ctx mask; /* has all bits set in the members that are given */
+	/* Returns the cell of @key in the hash @map, or -1. If it is NULL, no key has one. */
+	int (*place)(void *arg, unsigned int map, const void *key);
+	void *arg;
+};
+
+/* flow.c. @givens may be NULL. */
+int program_flow(const struct object *obj, struct program *prog, const struct givens *givens);
 /* What an arithmetic instruction gives. */
 struct fact alu_fact(const struct insn *insn, const struct site *site);
 

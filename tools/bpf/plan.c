@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "object.h"
+#include "cells.h"
 
 /* By default a per-thread map takes about this much, within these numbers of threads. */
 #define PER_THREAD_BYTES (8 << 20)
@@ -66,6 +66,9 @@ static void plan_hash(const struct object *obj, struct map_def *map, const struc
 	/* There is no telling what counts from what describes. */
 	if (map->adds_anywhere && map->inserts_data)
 		map->access = GPUMAP_ACCESS_EXCLUSIVE;
+	if (map->has_sites && !map->is_searched && !map->inserts_data && map->combined &&
+	    map->access != GPUMAP_ACCESS_EXCLUSIVE && !map->cells)
+		map->cells = cells_make(map);
 }
 
 static void plan_array(struct map_def *map, const struct plan *plan)

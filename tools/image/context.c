@@ -6,8 +6,6 @@
 #include "context.h"
 
 #define WORDS (sizeof(struct gpu_ctx) / 8)
-/* The words that mean something inside a kernel, but for those of an access. */
-#define HOME_WORDS WORD_OF(queued_ns)
 
 struct param {
 	struct token name;
@@ -79,6 +77,11 @@ static void put_args(FILE *out, const struct ptx_function *kernel)
 	}
 }
 
+void context_put_word(FILE *out, size_t word, uint64_t value)
+{
+	fprintf(out, "\tmov.b64 %%gm_ctx%zu, %#" PRIx64 ";\n", word, value);
+}
+
 void context_put_shape(FILE *out, uint64_t id)
 {
 	static const char *const shape[] = { "nctaid.x", "nctaid.y", "nctaid.z",
@@ -86,8 +89,7 @@ void context_put_shape(FILE *out, uint64_t id)
 
 	fprintf(out, "\t.reg .b64 %%gm_ctx<%zu>, %%gm_piece;\n\t.reg .b32 %%gm_half<2>;\n", WORDS);
 	for (size_t word = 0; word < WORDS; word++)
-		fprintf(out, "\tmov.b64 %%gm_ctx%zu, %#" PRIx64 ";\n", word,
-			word == WORD_OF(kernel) ? id : 0);
+		context_put_word(out, word, word == WORD_OF(kernel) ? id : 0);
 	for (size_t i = 0; i < ARRAY_SIZE(shape); i += 2)
 		fprintf(out,
 			"\tmov.u32 %%gm_half0, %%%s; mov.u32 %%gm_half1, %%%s; mov.b64 %%gm_ctx%zu, {%%gm_half0, %%gm_half1};\n",
@@ -100,36 +102,34 @@ void context_put(FILE *out, const struct ptx_function *kernel, uint64_t id)
 	put_args(out, kernel);
 }
 
-static void put_moves(FILE *out, size_t first, size_t end, bool to_home)
+void context_put_moves(FILE *out, uint64_t words, bool to_home)
 {
-	for (size_t word = first; word < end; word++) {
+	for_each_bit(word, words & HOME_WORDS) {
 		if (to_home)
-			fprintf(out, "\tst.local.b64 [%%gm_home+%zu], %%gm_ctx%zu;\n", 8 * word,
-				word);
+			fprintf(out,
+				"\tst.local.b64 [%%gm_home+%" PRIu64 "], %%gm_ctx%" PRIu64 ";\n",
+				8 * word, word);
 		else
-			fprintf(out, "\tld.local.b64 %%gm_ctx%zu, [%%gm_home+%zu];\n", word,
-				8 * word);
+			fprintf(out,
+				"\tld.local.b64 %%gm_ctx%" PRIu64 ", [%%gm_home+%" PRIu64 "];\n",
+				word, 8 * word);
 	}
 }
 
-void context_put_home(FILE *out)
+void context_put_home(FILE *out, uint64_t words)
 {
-	fprintf(out,
-		"\t.local .align 16 .b8 __gpumap_home[%zu];\n\t.reg .b64 %%gm_home;\n"
-		"\tmov.u64 %%gm_home, __gpumap_home;\n",
-		8 * HOME_WORDS);
-	put_moves(out, 0, HOME_WORDS, true);
+	fputs("\t.reg .b64 %gm_home;\n", out);
+	if (words)
+		fprintf(out, "\t.local .align 16 .b8 __gpumap_home[%d];\n",
+			8 * (64 - __builtin_clzll(words)));
+	fprintf(out, "\tmov.u64 %%gm_home, %s;\n", words ? "__gpumap_home" : "0");
+	context_put_moves(out, words, true);
 }
 
-void context_put_fetch(FILE *out)
+void context_put_fetch(FILE *out, uint64_t words)
 {
 	fprintf(out, "\t.reg .b64 %%gm_ctx<%zu>;\n", WORDS);
-	put_moves(out, 0, HOME_WORDS, false);
-	for (size_t word = HOME_WORDS; word < WORDS; word++)
-		fprintf(out, "\tmov.b64 %%gm_ctx%zu, 0;\n", word);
-}
-
-void context_put_keep(FILE *out, bool to_home)
-{
-	put_moves(out, WORD_OF(keep), WORD_OF(keep) + GPU_KEEP_WORDS, to_home);
+	for (size_t word = 0; word < WORDS; word++)
+		context_put_word(out, word, 0);
+	context_put_moves(out, words, false);
 }

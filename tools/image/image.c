@@ -8,6 +8,7 @@
 #include "cubin.h"
 #include "fatbin.h"
 #include "image.h"
+#include "lines.h"
 #include "patch.h"
 
 struct walk {
@@ -179,18 +180,29 @@ static int walk_fatbins(const struct walk *walk, const char *at, size_t left)
 	return result;
 }
 
+static struct blob section_blob(Elf *elf, const char *wanted)
+{
+	Elf_Data *data = section_data(elf, wanted);
+
+	return data ? (struct blob){ data->d_buf, data->d_size } : (struct blob){ "", 0 };
+}
+
 /* With line information, as Triton always has it, ptxas keeps its input, with NUL for newline. */
 static char *embedded_ptx(Elf *cubin)
 {
 	Elf_Data *data = section_data(cubin, ".nv_debug_ptx_txt");
-	char *ptx;
+	struct line_tables tables = { section_blob(cubin, ".debug_line"),
+				      section_blob(cubin, ".nv_debug_line_sass") };
+	char *ptx, *with_lines;
 
 	if (!data)
 		return NULL;
 	ptx = memcpy(xcalloc(data->d_size + 1, 1), data->d_buf, data->d_size);
 	for (char *at = ptx; (at = memchr(at, 0, ptx + data->d_size - at));)
 		*at = '\n';
-	return ptx;
+	with_lines = lines_restore(ptx, &tables);
+	free(ptx);
+	return with_lines;
 }
 
 static int walk_elf(const struct walk *walk, struct blob image, Elf *elf, const GElf_Ehdr *header)

@@ -7,10 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "access.h"
 #include "context.h"
 #include "patch.h"
-#include "rejoin.h"
 
 #define EXIT_LABEL "$gm_exit"
 #define COPY_SUFFIX "$gm%zu"
@@ -24,6 +22,7 @@ struct patcher {
 	size_t kernel;
 	struct insert *insert;
 	unsigned int wanted; /* the traits that call for a copy */
+	struct site_writer *sites;
 };
 
 /* Copies text, with changes. */
@@ -90,48 +89,74 @@ static void extend_list(const struct patcher *p, struct editor *editor, struct t
 	fprintf(editor->out, "%s%s", item, *ptx_next(next).at == ')' ? "" : ",");
 }
 
+/* Only a probe that reads what other threads write can make its lanes yield, and so part. */
+static bool may_yield(const struct patcher *p, const char *code)
+{
+	struct token token = { code ?: "", 0 };
+	const struct ptx_function *callee;
+	unsigned int traits = 0;
+
+	while ((token = ptx_next(token)).length)
+		traits |= traits_of(p->ptx, token, &callee);
+	return traits & (TRAIT_POLLS | TRAIT_FOREIGN_CALL);
+}
+
+/* Where the memory probes are all in line, the JIT keeps the lanes together as it does without them. */
+static bool accesses_part_lanes(const struct patcher *p, const struct ptx_function *function)
+{
+	return p->insert->access &&
+	       (p->sites->calls || !function->is_kernel || p->surveys[p->kernel].callees.count ||
+		may_yield(p, p->insert->entry) || may_yield(p, p->insert->exit));
+}
+
+/* Takes both over. Where they have an edit at the same place, that of @first comes first. */
+static struct edits merge_edits(struct edits first, struct edits second)
+{
+	struct edits both = { 0 };
+
+	for (size_t a = 0, b = 0; a < first.all.count || b < second.all.count;) {
+		bool is_first =
+			b == second.all.count ||
+			(a < first.all.count && first.all.at[a].old.at <= second.all.at[b].old.at);
+
+		*vec_push(both.all) = is_first ? first.all.at[a++] : second.all.at[b++];
+	}
+	free(first.all.at);
+	free(second.all.at);
+	return both;
+}
+
+static struct edits plan_edits(const struct patcher *p, const struct ptx_function *function)
+{
+	unsigned int wanted = p->insert->exit && function->is_kernel ? FOR_RETURNS : 0;
+	struct edits sites = { 0 };
+
+	if (p->insert->access)
+		sites = sites_plan(p->sites, function,
+				   p->surveys[function - p->ptx->functions.at].own);
+	wanted |= accesses_part_lanes(p, function) ? FOR_ACCESSES : 0;
+	return merge_edits(rejoin_plan(p->ptx, p->surveys, function, wanted), sites);
+}
+
 /* Every way out branches to a single copy of the exit code. Its predicate, if any, still applies. */
 static void put_statements(const struct patcher *p, FILE *out, const struct ptx_function *function)
 {
 	unsigned int endings = function->is_kernel ? PTX_RET | PTX_EXIT : PTX_EXIT;
-	struct access_writer writer = {
-		.out = out,
-		.calls = p->insert->access,
-		.keeps_carry = p->surveys[function - p->ptx->functions.at].own & TRAIT_CARRY,
-	};
-	struct token last = { function->body - 1, 1 }, guard = { 0 }, token;
-	struct editor editor = { .out = out, .copied = function->body };
+	struct editor editor = { out, function->body, .planned = plan_edits(p, function) };
+	struct token last = { function->body - 1, 1 }, token;
 
-	editor.planned =
-		rejoin_plan(p->ptx, p->surveys, function,
-			    (writer.calls ? FOR_ACCESSES : 0) |
-				    (p->insert->exit && function->is_kernel ? FOR_RETURNS : 0));
-	if (writer.calls)
-		fputs(ACCESS_REGISTERS, out);
 	for (; (token = ptx_next(last)).at < function->end; last = token) {
 		struct token callee = call_target(token);
 
 		make_edits(&editor, token.at);
-		if (*token.at == '@' || *token.at == ';') {
-			guard = (struct token){ token.at, *token.at == '@' };
-		} else if (p->insert->exit && ptx_ending(last, token) & endings) {
+		if (p->insert->exit && ptx_ending(last, token) & endings)
 			replace(&editor, token, "bra " EXIT_LABEL);
-		} else if (callee.length &&
-			   is_copied(p, ptx_find(p->ptx, callee.at, callee.length))) {
+		else if (callee.length && is_copied(p, ptx_find(p->ptx, callee.at, callee.length)))
 			extend_list(p, &editor, callee, ",", "%gm_home");
-		} else if (writer.calls && token_is(token, ".reg")) {
-			access_declare(&writer, token);
-		} else if (*token.at == '{' || *token.at == '}') {
-			access_scope(&writer, token);
-		} else if (writer.calls && access_at(token) == ACCESS_SEEN) {
-			copy_to(&editor, guard.length ? guard.at : token.at);
-			access_put(&writer, guard, token);
-		}
 	}
 	make_edits(&editor, function->end);
 	copy_to(&editor, function->end);
 	free(editor.planned.all.at);
-	free(writer.registers.at);
 }
 
 static void put_copy_heading(const struct patcher *p, FILE *out,
@@ -152,7 +177,8 @@ static void put_copy(const struct patcher *p, FILE *out, const struct ptx_functi
 	put_statements(p, out, function);
 	if (p->insert->exit && function->endings & PTX_EXIT) {
 		fputs("\n\tbra $gm_end;\n" EXIT_LABEL ":\n", out);
-		context_put_fetch(out);
+		context_put_fetch(out, HOME_WORDS);
+		context_put_word(out, WORD_OF(kernel), p->insert->id);
 		fprintf(out, "%s\texit;\n$gm_end:\n\tret;\n", p->insert->exit);
 	}
 	fputs("}\n", out);
@@ -189,19 +215,10 @@ static bool is_debug(const struct ptx *ptx)
 	return *comma.at == ',' && token_is(ptx_next(comma), "debug");
 }
 
-/*
- * Only a probe that reads what other threads write can make its lanes yield, and so part. In a debug
- * build the sync that ends the probe has its convergence barrier already.
- */
+/* In a debug build the sync that ends the probe has its convergence barrier already. */
 static void put_entry(const struct patcher *p, FILE *out)
 {
-	struct token token = { p->insert->entry, 0 };
-	const struct ptx_function *callee;
-	unsigned int traits = 0;
-
-	while ((token = ptx_next(token)).length)
-		traits |= traits_of(p->ptx, token, &callee);
-	if (traits & (TRAIT_POLLS | TRAIT_FOREIGN_CALL) && !is_debug(p->ptx))
+	if (may_yield(p, p->insert->entry) && !is_debug(p->ptx))
 		fprintf(out,
 			"\t.reg .b32 %%gm_started; activemask.b32 %%gm_started;\n"
 			"%s\tcall " MEET ", (%%gm_started);\n",
@@ -210,11 +227,20 @@ static void put_entry(const struct patcher *p, FILE *out)
 		fputs(p->insert->entry, out);
 }
 
+static uint64_t home_words(const struct patcher *p)
+{
+	uint64_t words = p->surveys[p->kernel].all & p->wanted & TRAIT_EXITS ? HOME_WORDS : 0;
+
+	for (struct access_probe **probe = p->insert->access; probe && *probe; probe++)
+		words |= (*probe)->words & HOME_WORDS;
+	return words;
+}
+
 static void put_kernel(const struct patcher *p, struct editor *editor)
 {
 	const struct ptx_function *kernel = &p->ptx->functions.at[p->kernel];
 	const struct insert *insert = p->insert;
-	bool has_home = insert->access || p->surveys[p->kernel].all & p->wanted;
+	uint64_t home = home_words(p);
 	FILE *out = editor->out;
 
 	copy_to(editor, kernel->body - 1);
@@ -222,19 +248,18 @@ static void put_kernel(const struct patcher *p, struct editor *editor)
 	    !memmem(kernel->start, kernel->body - kernel->start, ".maxnreg", 8))
 		fprintf(out, "\n.maxnreg %u\n", insert->max_registers);
 	fputs("{\n", out);
-	if (insert->uses_context || has_home)
+	if (insert->uses_context || home)
 		context_put(out, kernel, insert->id);
 	if (insert->entry)
 		put_entry(p, out);
-	if (has_home)
-		context_put_home(out);
+	if (insert->access || home)
+		context_put_home(out, home);
 	put_statements(p, out, kernel);
 	editor->copied = kernel->end;
 	if (!insert->exit)
 		return;
 	fputs("\n" EXIT_LABEL ":\n", out);
-	if (has_home)
-		context_put_keep(out, false);
+	context_put_moves(out, home & KEEP_WORDS, false);
 	fprintf(out, "%s\tret;\n", insert->exit);
 }
 
@@ -314,7 +339,9 @@ static void put_module(struct patcher *p, struct insert *inserts, FILE *top, FIL
 	struct editor editor = { .out = middle,
 				 .copied = ptx->address_size.at + ptx->address_size.length };
 	unsigned int anywhere = survey_device_traits(ptx, p->surveys) | p->foreign;
+	struct site_writer sites;
 
+	p->sites = &sites;
 	for (size_t i = 0; i < ptx->functions.count; i++) {
 		if (inserts[i].hollow) {
 			copy_to(&editor, ptx->functions.at[i].body);
@@ -327,6 +354,8 @@ static void put_module(struct patcher *p, struct insert *inserts, FILE *top, FIL
 		p->insert = &inserts[i];
 		p->wanted = (inserts[i].exit ? TRAIT_EXITS : 0) |
 			    (inserts[i].access ? TRAIT_ACCESS : 0);
+		sites = (struct site_writer){ ptx, &ptx->functions.at[i], inserts[i].id,
+					      .probes = inserts[i].access };
 		put_kernel(p, &editor);
 		if (p->surveys[i].all & p->wanted)
 			put_copies(p, top, end);
@@ -334,6 +363,18 @@ static void put_module(struct patcher *p, struct insert *inserts, FILE *top, FIL
 		inserts[i].syncs_grid = p->surveys[i].all & TRAIT_GRID_SYNC;
 	}
 	fputs(editor.copied, middle);
+	p->sites = NULL;
+}
+
+static void put_probe_functions(FILE *out, const struct ptx *ptx, const struct insert *inserts)
+{
+	for (size_t i = 0; i < ptx->functions.count; i++) {
+		for (struct access_probe **probe = inserts[i].access; probe && *probe; probe++) {
+			if ((*probe)->is_called)
+				sites_put_function(out, ptx, *probe);
+			(*probe)->is_called = false;
+		}
+	}
 }
 
 static char *assemble(struct patcher *p, const char *prelude, struct insert *inserts)
@@ -342,6 +383,7 @@ static char *assemble(struct patcher *p, const char *prelude, struct insert *ins
 
 	put_heading(text_open(&top), p->ptx, prelude);
 	put_module(p, inserts, top.out, text_open(&middle), text_open(&end));
+	put_probe_functions(top.out, p->ptx, inserts);
 	fputs(text_close(&middle), top.out);
 	fputs(text_close(&end), top.out);
 	free(middle.data);

@@ -3,7 +3,7 @@
 #ifndef IMAGE_PATCH_H
 #define IMAGE_PATCH_H
 
-#include "ptx.h"
+#include "sites.h"
 
 /* What the trampoline needs. CUDA 11 and 12 still default to sm_52. */
 #define LEAST_SM 70
@@ -16,7 +16,7 @@
 struct insert {
 	char *entry;
 	char *exit;
-	char *access; /* calls, with ACCESS_ARGUMENTS */
+	struct access_probe **access; /* up to a NULL */
 	bool uses_context;
 	uint64_t id;
 	unsigned int max_registers; /* 0 for no limit */

@@ -49,6 +49,59 @@ bool token_is(struct token token, const char *text)
 	return token.length == strlen(text) && !memcmp(token.at, text, token.length);
 }
 
+/* To the tokenizer "ld.shared::cta.u32" is four tokens. Returns the last. */
+static struct token read_opcode(struct token token, struct statement *statement)
+{
+	for (size_t used = 0;;) {
+		struct token next = ptx_next(token);
+
+		if (used < sizeof(statement->opcode))
+			used += snprintf(statement->opcode + used, sizeof(statement->opcode) - used,
+					 "%.*s", TOKEN(token));
+		if (*next.at != '.' && (next.at != token.at + token.length ||
+					(*next.at != ':' && (*token.at != ':' || !next.length))))
+			return token;
+		token = next;
+	}
+}
+
+bool ptx_statement(struct token token, struct statement *statement)
+{
+	struct token *operand = NULL;
+
+	statement->count = 0;
+	token = read_opcode(token, statement);
+	for (long depth = 0; *(token = ptx_next(token)).at != ';';) {
+		if (!token.length || depth < 0 ||
+		    (!operand && statement->count == ARRAY_SIZE(statement->operands)))
+			return false;
+		if (!depth && *token.at == ',') {
+			operand = NULL;
+			continue;
+		}
+		if (!operand)
+			*(operand = &statement->operands[statement->count++]) = token;
+		operand->length = token.at + token.length - operand->at;
+		depth += !!strchr("([{", *token.at) - !!strchr(")]}", *token.at);
+	}
+	statement->end = token;
+	return true;
+}
+
+struct token ptx_item(struct token operand, struct token last)
+{
+	const char *end = operand.at + operand.length;
+	struct token token, item;
+
+	if (*operand.at != '{')
+		return last.length ? (struct token){ end, 0 } : operand;
+	token = ptx_next(last.length ? ptx_next(last) : (struct token){ operand.at, 1 });
+	for (item = (struct token){ token.at, 0 }; token.at < end && !strchr(",}", *token.at);
+	     token = ptx_next(token))
+		item.length = token.at + token.length - item.at;
+	return item;
+}
+
 /* An instruction, and not an operand that has the same name. */
 unsigned int ptx_ending(struct token last, struct token token)
 {
@@ -110,6 +163,34 @@ static int scan_function(struct ptx *ptx, struct token *token)
 	return scan_body(function, token);
 }
 
+/* The path is a string of C's. */
+static void scan_file(struct ptx *ptx, struct token token)
+{
+	struct token number = ptx_next(token), text = ptx_next(number);
+	char *to;
+
+	if (*text.at != '"' || text.length < 2)
+		return;
+	to = xcalloc(text.length, 1);
+	*vec_push(ptx->files) = (struct ptx_file){ strtoul(number.at, NULL, 10), to };
+	for (const char *at = text.at + 1; at < text.at + text.length - 1; at++) {
+		if (*at == '\\' && strspn(++at, "01234567") >= 3) {
+			*to++ = (char)strtoul((char[]){ at[0], at[1], at[2], 0 }, NULL, 8);
+			at += 2;
+		} else {
+			*to++ = *at;
+		}
+	}
+}
+
+const char *ptx_file(const struct ptx *ptx, unsigned long number)
+{
+	vec_for_each(file, ptx->files)
+		if (file->number == number)
+			return file->path;
+	return NULL;
+}
+
 static int compare_functions(const void *a, const void *b)
 {
 	return strcmp((*(const struct ptx_function *const *)a)->name,
@@ -128,6 +209,8 @@ int ptx_scan(struct ptx *ptx, const char *text)
 			ptx->target = ptx_next(token);
 		else if (token_is(token, ".address_size") && !ptx->address_size.at)
 			ptx->address_size = ptx_next(token);
+		else if (token_is(token, ".file"))
+			scan_file(ptx, token);
 		else if ((token_is(token, ".entry") || token_is(token, ".func")) &&
 			 scan_function(ptx, &token))
 			return -EINVAL;
@@ -146,6 +229,9 @@ void ptx_free(struct ptx *ptx)
 {
 	vec_for_each(function, ptx->functions)
 		free(function->name);
+	vec_for_each(file, ptx->files)
+		free(file->path);
+	free(ptx->files.at);
 	free(ptx->functions.at);
 	free(ptx->by_name);
 }

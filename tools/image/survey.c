@@ -66,6 +66,7 @@ static unsigned int opcode_traits(struct token token)
 	static const unsigned int of_access[] = {
 		[ACCESS_SEEN] = TRAIT_ACCESS, [ACCESS_UNSEEN] = TRAIT_UNSEEN_ACCESS
 	};
+	struct instruction insn;
 
 	/* Where the driver leaves the address of a cooperative launch's barrier. */
 	if (token_is(token, "%envreg1") || token_is(token, "%envreg2"))
@@ -81,7 +82,7 @@ static unsigned int opcode_traits(struct token token)
 	/* A member of a vector, as in "_v.x", has one letter. */
 	if (*token.at == '_' && token.at[token.length - 2] != '.')
 		return TRAIT_PRIVATE_OPCODE;
-	return of_access[access_at(token)] | sync_traits(token);
+	return of_access[access_decode(token, &insn)] | sync_traits(token);
 }
 
 unsigned int traits_of(const struct ptx *ptx, struct token token,

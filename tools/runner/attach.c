@@ -2,12 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "attach.h"
+#include "attach_memory.h"
 #include "tools/bpf/emit.h"
-#include "tools/image/access.h"
-#include "tools/image/patch.h"
-
-#define ACCESS_FUNCTION "__gpumap_access%zu"
 
 void attacher_init(struct attacher *attacher, const struct object *obj)
 {
@@ -67,7 +63,8 @@ void code_add(char **code, char *more)
  * @is_other than what the program would run, its time is no reason to patch a kernel.
  */
 static void choose_code(const struct attacher *attacher, const struct kernel *kernel,
-			bool everything, bool is_other, struct insert *insert)
+			struct memory_probes *probes, bool everything, bool is_other,
+			struct insert *insert)
 {
 	uint64_t timed = 0;
 
@@ -83,8 +80,7 @@ static void choose_code(const struct attacher *attacher, const struct kernel *ke
 		if (prog->attach == ATTACH_KERNEL && !everything)
 			timed |= 1ULL << launch_bit(attacher->obj, prog);
 		else if (prog->attach == ATTACH_MEMORY && !everything)
-			code_add(&insert->access, xasprintf("\tcall " ACCESS_FUNCTION ", %s;\n", i,
-							    ACCESS_ARGUMENTS));
+			memory_probes_choose(probes, i, insert);
 		else if (prog->attach == ATTACH_MEMORY)
 			code_add(&insert->entry, access_inline(attacher->code[i]));
 		else
@@ -97,24 +93,13 @@ static void choose_code(const struct attacher *attacher, const struct kernel *ke
 }
 
 /* Units that are linked copy one table, which each of them defines. */
-static char *prelude_for(const struct attacher *attacher, const struct ptx *ptx, bool has_accesses,
-			 bool is_unit)
+static char *prelude_for(const struct attacher *attacher, bool is_unit)
 {
 	static const char visible[] = ".visible ";
 	bool weaken = is_unit && !strncmp(attacher->prelude, visible, strlen(visible));
-	bool by_abi = has_accesses && !is_unit && !strstr(ptx->text, ".callprototype");
-	char *prelude = xasprintf("%s%s", weaken ? ".weak " : "",
-				  attacher->prelude + (weaken ? strlen(visible) : 0));
 
-	for (size_t i = 0; has_accesses && i < attacher->obj->programs.count; i++) {
-		char name[64];
-
-		if (attacher->obj->programs.at[i].attach != ATTACH_MEMORY)
-			continue;
-		snprintf(name, sizeof(name), ACCESS_FUNCTION, i);
-		code_add(&prelude, access_function(name, attacher->code[i], by_abi));
-	}
-	return prelude;
+	return xasprintf("%s%s", weaken ? ".weak " : "",
+			 attacher->prelude + (weaken ? strlen(visible) : 0));
 }
 
 static void note_unreachable(struct attacher *attacher, struct kernel *kernel, const char *why)
@@ -168,7 +153,8 @@ static char *patch(struct attacher *attacher, struct patched_module *record, con
 		   enum purpose purpose)
 {
 	struct insert *inserts = xcalloc(ptx->functions.count, sizeof(*inserts));
-	bool wanted = false, has_accesses = false;
+	struct memory_probes *probes = memory_probes_open(attacher, purpose == FOR_LINKING);
+	bool wanted = false;
 	char *text = NULL;
 
 	for (size_t i = 0; i < ptx->functions.count; i++) {
@@ -180,13 +166,12 @@ static char *patch(struct attacher *attacher, struct patched_module *record, con
 		kernel->has_ptx = true;
 		inserts[i].hollow = record->search.count && !is_on_trial(record, kernel->choice);
 		if (!inserts[i].hollow && !(kernel->choice && kernel->choice->refusal))
-			choose_code(attacher, kernel, purpose == FOR_EXEC,
+			choose_code(attacher, kernel, probes, purpose == FOR_EXEC,
 				    record->has_cubin || ptx_is_raised(ptx), &inserts[i]);
 		wanted |= !insert_is_empty(&inserts[i]);
-		has_accesses |= inserts[i].access != NULL;
 	}
 	if (wanted) {
-		char *prelude = prelude_for(attacher, ptx, has_accesses, purpose == FOR_LINKING);
+		char *prelude = prelude_for(attacher, purpose == FOR_LINKING);
 
 		text = ptx_patch(ptx, prelude, record->foreign, inserts);
 		record->is_raised |= text && ptx_is_raised(ptx);
@@ -210,6 +195,7 @@ static char *patch(struct attacher *attacher, struct patched_module *record, con
 		free(inserts[i].exit);
 		free(inserts[i].access);
 	}
+	memory_probes_close(probes);
 	free(inserts);
 	return text;
 }

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "attach.h"
+#include "attach_memory.h"
 #include "tools/image/fatbin.h"
 
 /* True of every GPU from sm_70 on. */
@@ -171,6 +171,7 @@ static int add_parts(struct builder *b, struct blob source)
 		if (!err && choice->refusal)
 			err = bundle_add_kernel(b->fd, PART_LEFT_OUT, &choice->kernel->cost,
 						choice->kernel->name, choice->refusal);
+	err = err ?: memory_notes_save(b->attacher, b->fd);
 	return err || !b->record->is_raised ? err : bundle_add_text(b->fd, PART_RAISED, "");
 }
 
@@ -239,6 +240,10 @@ static bool take_cached(struct attacher *attacher, struct patched_module *record
 
 	if (!cache_get(record->key, &entry))
 		return false;
+	if (!memory_notes_load(attacher, entry)) {
+		free(entry.data);
+		return false;
+	}
 	load->fd = memfd_of(entry.data, entry.size);
 	bundle_for_each(part, entry) {
 		struct kernel_cost cost;

@@ -7,10 +7,7 @@
 #include <string.h>
 
 #include "attach.h"
-#include "tools/bpf/access.h"
 #include "tools/bpf/emit.h"
-#include "tools/bpf/helper.h"
-#include "tools/bpf/insn.h"
 #include "tools/image/context.h"
 #include "tools/image/splice.h"
 
@@ -23,42 +20,6 @@ struct stub_set {
 	struct stubs stubs;
 	char *failure; /* why there is no machine code, or NULL */
 };
-
-static uint64_t words_reached(const struct program *prog, struct access access)
-{
-	unsigned int frame, offset;
-
-	if (!(access.fact->frames >> prog->context_frame & 1))
-		return 0;
-	if (!access_is_fixed(&access, &frame, &offset))
-		return (1ULL << CONTEXT_WORDS) - 1;
-	return 1ULL << (offset - CONTEXT_FLOOR) / 8 |
-	       1ULL << (offset - CONTEXT_FLOOR + access.size - 1) / 8;
-}
-
-/* A helper that is given a pointer into the context may reach any of it. */
-static uint64_t context_words(const struct program *prog)
-{
-	uint64_t words = 0;
-	struct fact vague;
-
-	for (size_t pc = 0; program_uses_context(prog) && pc < prog->insns.count; pc++) {
-		const struct insn *insn = &prog->insns.at[pc];
-		const struct site *site = &prog->sites[pc];
-		unsigned int class = BPF_CLASS(insn->code);
-
-		if (!site->reached)
-			continue;
-		if (class == BPF_LDX || class == BPF_ST || class == BPF_STX)
-			words |= words_reached(prog, insn_access(insn, site));
-		for (unsigned int i = 0; insn->code == OP_CALL && i < helper_arg_count(insn->imm);
-		     i++)
-			if (i || helper_find(insn->imm)->shape != SHAPE_PERF_OUTPUT)
-				words |= words_reached(prog,
-						       anywhere(arg_access(site, i, 1), &vague));
-	}
-	return words;
-}
 
 static void gather(const struct attacher *attacher, struct stub_set *set)
 {
@@ -77,7 +38,7 @@ static void gather(const struct attacher *attacher, struct stub_set *set)
 			continue;
 		}
 		code_add(&source->code, must(strdup(attacher->code[i])));
-		source->words |= context_words(prog);
+		source->words |= prog->context_words;
 		source->every_lane |= prog->once == ONCE_A_THREAD;
 	}
 	if (timed) {

@@ -21,27 +21,28 @@ static uint64_t id_of(const char *name)
 	return id;
 }
 
+/* A kernel and a site both start with theirs. */
 static int compare_ids(const void *a, const void *b)
 {
-	uint64_t x = ((const struct kernel *)a)->id, y = ((const struct kernel *)b)->id;
+	uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
 
 	return (x > y) - (x < y);
 }
 
-static struct kernel *find(struct kernels *kernels, uint64_t id)
+static void *find(struct kernels *kernels, void **tree, uint64_t id)
 {
-	struct kernel **node, *kernel;
+	void **node, *item;
 
 	pthread_mutex_lock(&kernels->lock);
-	node = tfind(&(struct kernel){ .id = id }, &kernels->by_id, compare_ids);
-	kernel = node ? *node : NULL;
+	node = tfind(&id, tree, compare_ids);
+	item = node ? *node : NULL;
 	pthread_mutex_unlock(&kernels->lock);
-	return kernel;
+	return item;
 }
 
 const struct kernel *kernels_find(struct kernels *kernels, uint64_t id)
 {
-	return find(kernels, id);
+	return find(kernels, &kernels->by_id, id);
 }
 
 static char *abridge(const struct kernel *kernel)
@@ -54,7 +55,7 @@ static char *abridge(const struct kernel *kernel)
 
 struct kernel *kernels_add(struct kernels *kernels, const char *name)
 {
-	struct kernel *kernel = find(kernels, id_of(name));
+	struct kernel *kernel = find(kernels, &kernels->by_id, id_of(name));
 
 	if (kernel)
 		return kernel;
@@ -83,6 +84,7 @@ static void free_kernel(void *item)
 	free(kernel->why_not);
 	free(kernel->why_no_splice);
 	free(kernel->why_no_ptx);
+	free(kernel->versions.at);
 	free(kernel);
 }
 
@@ -90,6 +92,60 @@ void kernels_free(struct kernels *kernels)
 {
 	tdestroy(kernels->by_id, free_kernel);
 	free(kernels->all.at);
+	tdestroy(kernels->sites_by_id, free);
+	free(kernels->sites.at);
+	kernels_drop_notes(kernels);
+}
+
+/* Counted from 1, in the order seen. */
+static size_t version_number(struct kernel *kernel, uint64_t version)
+{
+	for (size_t i = 0; i < kernel->versions.count; i++)
+		if (kernel->versions.at[i] == version)
+			return i + 1;
+	*vec_push(kernel->versions) = version;
+	return kernel->versions.count;
+}
+
+void kernels_add_site(struct kernels *kernels, uint64_t kernel, uint64_t version, uint64_t id,
+		      const char *text)
+{
+	struct kernel *owner = find(kernels, &kernels->by_id, kernel);
+	size_t size = strlen(text) + sizeof(" (variant 18446744073709551615)"), number;
+	struct source_site *site;
+
+	if (!owner || kernels_find_site(kernels, id))
+		return;
+	number = version_number(owner, version);
+	site = xcalloc(sizeof(*site) + size, 1);
+	site->id = id;
+	snprintf(site->text, size, number > 1 ? "%s (variant %zu)" : "%s", text, number);
+	pthread_mutex_lock(&kernels->lock);
+	*vec_push(kernels->sites) = site;
+	must(tsearch(site, &kernels->sites_by_id, compare_ids));
+	pthread_mutex_unlock(&kernels->lock);
+}
+
+const struct source_site *kernels_find_site(struct kernels *kernels, uint64_t id)
+{
+	return find(kernels, &kernels->sites_by_id, id);
+}
+
+const struct source_site *kernels_site_named(struct kernels *kernels, const char *text)
+{
+	vec_for_each(site, kernels->sites)
+		if (!strcmp((*site)->text, text) || !strcmp(basename((*site)->text), text))
+			return *site;
+	return NULL;
+}
+
+void kernels_drop_notes(struct kernels *kernels)
+{
+	vec_for_each(note, kernels->notes)
+		free((void *)note->data);
+	free(kernels->notes.at);
+	kernels->notes.at = NULL;
+	kernels->notes.count = 0;
 }
 
 void kernel_set_why_not(struct kernel *kernel, const char *why)

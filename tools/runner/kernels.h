@@ -28,18 +28,37 @@ struct kernel {
 	struct kernel_cost cost; /* in the last module that was measured */
 	bool launches; /* it may launch other kernels from the GPU */
 	struct choice *choice; /* while a module is patched anew; otherwise NULL */
+	vec(uint64_t)
+		versions; /* hashes of the different texts that have had sites under this name */
 };
 
-/* One thread adds; any may call kernels_find(). */
+/* What a gpu_site_t stands for. */
+struct source_site {
+	uint64_t id;
+	char text[];
+};
+
+/* One thread adds; any may call kernels_find() and kernels_find_site(). */
 struct kernels {
 	vec(struct kernel *) all; /* in the order seen */
 	void *by_id;
+	vec(struct source_site *) sites;
+	void *sites_by_id;
+	vec(struct part) notes; /* of the sites and cells in the module that is being patched */
 	pthread_mutex_t lock;
 };
 
 struct kernel *kernels_add(struct kernels *kernels, const char *name);
 const struct kernel *kernels_find(struct kernels *kernels, uint64_t id);
 void kernels_free(struct kernels *kernels);
+
+/* A site in one @version of a @kernel that has been added. @text says where it is. */
+void kernels_add_site(struct kernels *kernels, uint64_t kernel, uint64_t version, uint64_t id,
+		      const char *text);
+const struct source_site *kernels_find_site(struct kernels *kernels, uint64_t id);
+/* The site that is printed as @text, with its file's folders or without; or NULL. */
+const struct source_site *kernels_site_named(struct kernels *kernels, const char *text);
+void kernels_drop_notes(struct kernels *kernels);
 
 void kernel_set_why_not(struct kernel *kernel, const char *why);
 void kernel_set_why_no_ptx(struct kernel *kernel, const char *why);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "store.h"
+#include "tools/bpf/cells.h"
 #include "trampoline/hash.h"
 #include "userlib/cuda/copies.h"
 
@@ -67,6 +68,8 @@ static uint64_t hash_size(const struct store *store)
 {
 	struct hash hash = hash_in(store, NULL);
 
+	if (store->def->cells)
+		return store->def->cells->end;
 	return sizeof(*hash.header) + hash.slots * hash_slot_size(&hash);
 }
 
@@ -109,11 +112,59 @@ static void take(struct findings *findings, const struct hash *hash,
 	findings->count -= hash_tag(hash, key_at(findings->store, found->words)) != tag;
 }
 
+/* Adds the sum of @count values, @stride apart, to @total. */
+static void add_values(const struct map_def *def, char *total, const char *values, size_t count,
+		       size_t stride)
+{
+	uint32_t size = def->access == GPUMAP_ACCESS_ADD64 ? 8 : 4;
+
+	for (uint32_t at = 0; at < def->value_size; at += size) {
+		uint64_t sum = gpumap_sum_copies(total + at, size, 1, 0) +
+			       gpumap_sum_copies(values + at, size, count, stride);
+
+		memcpy(total + at, &sum, size);
+	}
+}
+
+/* The cells of @key, or of all keys, each with what the slots from the finding @first on have of it. */
+static void search_cells(struct findings *findings, size_t first, const char *base,
+			 unsigned int context, const void *key)
+{
+	const struct map_def *def = findings->store->def;
+	const struct cells *cells = def->cells;
+	uint64_t *words = xcalloc(findings->stride, 1); /* a key, and a value of zeroes */
+	bool *joined = xcalloc(cells->count, sizeof(*joined));
+
+	for (size_t i = first; i < findings->count; i++) {
+		int cell = cells_find(cells, found_at(findings, i)->words);
+
+		if (cell < 0)
+			continue;
+		add_values(def, value_at(findings, i), base + cell_value(cells, cell, 0),
+			   cells->shards, cells->stride);
+		joined[cell] = true;
+	}
+	for (uint32_t cell = 0; cell < cells->count; cell++) {
+		if (!cells->keys[cell] || joined[cell] ||
+		    (key && memcmp(key, cells->keys[cell], def->key_size) != 0))
+			continue;
+		add_found(findings, context, memcpy(words, cells->keys[cell], def->key_size));
+		add_values(def, value_at(findings, findings->count - 1),
+			   base + cell_value(cells, cell, 0), cells->shards, cells->stride);
+		findings->count -= !base[cell_mark(cells, cell)] &&
+				   !memcmp(value_at(findings, findings->count - 1),
+					   words + hash_words(def->key_size), def->value_size);
+	}
+	free(joined);
+	free(words);
+}
+
 /* Takes the entry of @key, or all if that is NULL. */
 static void search(struct findings *findings, const struct gpumap_buf *buf, unsigned int context,
 		   const void *key)
 {
 	struct hash hash = hash_in(findings->store, buf);
+	size_t first = findings->count;
 	const uint64_t *value;
 
 	if (!buf)
@@ -125,6 +176,8 @@ static void search(struct findings *findings, const struct gpumap_buf *buf, unsi
 		take(findings, &hash,
 		     (const struct gpumap_hash_slot *)(value - hash_words(hash.key_size)) - 1,
 		     context);
+	if (findings->store->def->cells)
+		search_cells(findings, first, (const char *)hash.header, context, key);
 }
 
 static int compare_keys(const struct found *a, const struct found *b, const struct map_def *def)

@@ -20,6 +20,8 @@ enum part_kind {
 	PART_LEFT_OUT, /* as a PART_KERNEL, with why it has no probes */
 	PART_RAISED, /* with no data: the PTX was for a GPU before sm_70 */
 	PART_LINKED, /* after units: the image that the program has them linked into */
+	PART_SITE, /* this and the next are the runner's own: see attach_memory.c */
+	PART_CELL,
 };
 
 enum {

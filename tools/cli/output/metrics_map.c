@@ -146,7 +146,8 @@ static void add_members(const struct walk *walk, const struct part_of *outer,
 		part.field = field_at(&walk->value, &outer->field, type, i);
 		part.unit = field_unit(&walk->value, &part.field);
 		/* A share of the member before it. */
-		part.unit = unit = part.unit == UNIT_PART ? unit : part.unit;
+		part.unit = unit =
+			part.unit == UNIT_PART || part.unit == UNIT_USED ? unit : part.unit;
 		/* Names with an underscore first are scratch. */
 		if (part.field.name[0] == '_')
 			continue;
@@ -164,7 +165,7 @@ static void add_part(const struct walk *walk, const struct part_of *part)
 	size_t size;
 	const struct btf_type *type = field_type(&walk->value, &part->field, &size);
 
-	if (!part->json || part->unit == UNIT_KERNEL)
+	if (!part->json || part->unit == UNIT_KERNEL || part->unit == UNIT_SITE)
 		return;
 	if (unit_is_hist(part->unit))
 		add_histogram(walk, part);
@@ -219,6 +220,7 @@ static char *entry_labels(const struct walk *walk, const struct entry *entry)
 	} else if (walk->def->storage != STORAGE_ARRAY || walk->def->max_entries > 1) {
 		put_key_label(out, &text,
 			      unit == UNIT_KERNEL ? "kernel" :
+			      unit == UNIT_SITE	  ? "site" :
 			      unit == UNIT_SM	  ? "sm" :
 						    "key",
 			      key);

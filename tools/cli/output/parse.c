@@ -51,6 +51,13 @@ static bool scan_name(const struct shape *shape, const struct field *field,
 				return true;
 		}
 	}
+	if (shape->kernels && field_has_typedef(shape, field, SITE_TYPEDEF)) {
+		const struct source_site *site = kernels_site_named(shape->kernels, text);
+
+		*word = site ? site->id : 0;
+		if (site)
+			return true;
+	}
 	*word = !strcmp(text, "true");
 	return *word || !strcmp(text, "false");
 }

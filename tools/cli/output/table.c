@@ -14,6 +14,7 @@ enum view {
 	VIEW_SHARE, /* of the column's total */
 	VIEW_MEAN, /* over @base */
 	VIEW_PERCENT, /* of @base */
+	VIEW_SINCE, /* the earliest row's time */
 	VIEW_CONTEXT,
 };
 
@@ -26,7 +27,7 @@ struct column {
 };
 
 struct stored_row {
-	double weight; /* what rows are sorted by */
+	double lead, weight; /* what rows are sorted by, in this order */
 	size_t order;
 	int context; /* or -1 */
 	char bytes[]; /* the key, then the value */
@@ -43,6 +44,7 @@ struct sheet {
 	vec(struct column) hists;
 	size_t first_value, values; /* the columns that show the value */
 	struct column sorted_by;
+	struct column led_by; /* a gpu_used_t or a gpu_first_t, if there is one */
 	bool sorted, has_contexts;
 	double total;
 
@@ -95,10 +97,14 @@ static void add_value(struct sheet *sheet, struct column column, const char *cou
 		*vec_push(sheet->hists) = column;
 		return;
 	}
-	if (column.unit == UNIT_PART && previous) {
-		column.base = previous;
+	column.base = previous;
+	if (!sheet->led_by.unit &&
+	    (column.unit == UNIT_FIRST || (column.unit == UNIT_USED && previous)))
+		sheet->led_by = column;
+	if ((column.unit == UNIT_PART || column.unit == UNIT_USED) && previous)
 		return add_column(sheet, column, VIEW_PERCENT);
-	}
+	if (column.unit == UNIT_FIRST && column.name == sheet->led_by.name)
+		return add_column(sheet, column, VIEW_SINCE);
 	add_column(sheet, column, VIEW_PLAIN);
 	if (is_amount(column.unit) && !sheet->sorted) {
 		sheet->sorted = true;
@@ -133,14 +139,19 @@ static void add_values(struct sheet *sheet, const struct table *table)
 	}
 }
 
-/* Either those that are kernels' names, or the others. */
-static void add_keys(struct sheet *sheet, const struct table *table, bool names)
+static enum unit name_unit(enum unit unit)
+{
+	return unit == UNIT_KERNEL || unit == UNIT_SITE ? unit : UNIT_NONE;
+}
+
+/* Those that are sites, or kernels' names, or with UNIT_NONE the others. */
+static void add_keys(struct sheet *sheet, const struct table *table, enum unit wanted)
 {
 	struct column column = { .of_key = true, .unit = unit_of(&table->key, NULL) };
 	json_object *key = sheet->sample.key;
 
 	if (!has_members(key)) {
-		if (!table->single && (column.unit == UNIT_KERNEL) == names)
+		if (!table->single && name_unit(column.unit) == wanted)
 			add_column(sheet, column, VIEW_PLAIN);
 		return;
 	}
@@ -148,7 +159,7 @@ static void add_keys(struct sheet *sheet, const struct table *table, bool names)
 		(void)member;
 		column.name = name;
 		column.unit = unit_of(&table->key, name);
-		if ((column.unit == UNIT_KERNEL) == names)
+		if (name_unit(column.unit) == wanted)
 			add_column(sheet, column, VIEW_PLAIN);
 	}
 }
@@ -162,11 +173,12 @@ static struct sheet *lay_out(const struct table *table, const void *key, const v
 		sizeof(struct stored_row) + (table->key.size + table->value.size + 7) / 8 * 8;
 	sheet->sample.key = value_to_json(&table->key, key);
 	sheet->sample.value = value_to_json(&table->value, value);
-	add_keys(sheet, table, false);
+	add_keys(sheet, table, UNIT_NONE);
 	sheet->first_value = sheet->columns.count;
 	add_values(sheet, table);
 	sheet->values = sheet->columns.count - sheet->first_value;
-	add_keys(sheet, table, true);
+	add_keys(sheet, table, UNIT_SITE);
+	add_keys(sheet, table, UNIT_KERNEL);
 
 	/* A hash has no order of its own. */
 	if (!sheet->sorted && !table->ordered) {
@@ -202,10 +214,32 @@ static double weigh(const struct table *table, const void *value)
 	return weight;
 }
 
+static double lead_in(const struct sheet *sheet, const struct row *row)
+{
+	const struct column *column = &sheet->led_by;
+	double base =
+		column->unit == UNIT_USED ?
+			json_object_get_double(json_object_object_get(row->value, column->base)) :
+			0;
+
+	return base - json_object_get_double(cell_of(row, column));
+}
+
+static double lead_of(const struct table *table, const void *value)
+{
+	struct row row = { .value = value_to_json(&table->value, value) };
+	double lead = lead_in(table->sheet, &row);
+
+	row_put(&row);
+	return lead;
+}
+
 static int compare_rows(const void *a, const void *b)
 {
 	const struct stored_row *x = a, *y = b;
 
+	if (x->lead != y->lead)
+		return x->lead < y->lead ? 1 : -1;
 	if (x->weight != y->weight)
 		return x->weight < y->weight ? 1 : -1;
 	return (x->order > y->order) - (x->order < y->order);
@@ -214,7 +248,7 @@ static int compare_rows(const void *a, const void *b)
 /* Sorts the rows, and forgets those that will not be shown. */
 static void keep_best(struct sheet *sheet, size_t most)
 {
-	if (sheet->sorted)
+	if (sheet->sorted || sheet->led_by.unit)
 		qsort(sheet->rows, sheet->kept, sheet->stride, compare_rows);
 	if (most && most < sheet->kept)
 		sheet->kept = most;
@@ -227,6 +261,7 @@ void table_add(struct table *table, const void *key, const void *value, int cont
 
 	sheet->rows = xgrow(sheet->rows, sheet->kept, sheet->stride);
 	stored = stored_at(sheet, sheet->kept++);
+	stored->lead = sheet->led_by.unit ? lead_of(table, value) : 0;
 	stored->weight = sheet->sorted ? weigh(table, value) : 0;
 	stored->order = sheet->added++;
 	stored->context = context;
@@ -241,6 +276,7 @@ static char *heading(const struct column *column)
 {
 	const char *name = column->name		       ? column->name :
 			   column->unit == UNIT_KERNEL ? "kernel" :
+			   column->unit == UNIT_SITE   ? "site" :
 			   column->unit == UNIT_SM     ? "sm" :
 			   column->of_key	       ? "key" :
 							 "value";
@@ -253,6 +289,15 @@ static char *heading(const struct column *column)
 	return text;
 }
 
+/* Without its file's folders. */
+static char *site_text(json_object *cell)
+{
+	char *path = json_plain_text(cell), *text = must(strdup(basename(path)));
+
+	free(path);
+	return text;
+}
+
 static char *cell_text(const struct sheet *sheet, const struct row *row,
 		       const struct column *column)
 {
@@ -261,6 +306,11 @@ static char *cell_text(const struct sheet *sheet, const struct row *row,
 
 	if (column->view == VIEW_CONTEXT)
 		return row->context < 0 ? xasprintf("-") : xasprintf("%d", row->context);
+	if (column->view == VIEW_SINCE)
+		return xasprintf("+%s",
+				 amount_text(stored_at(sheet, 0)->lead + amount, UNIT_NS).text);
+	if (column->unit == UNIT_SITE)
+		return site_text(cell);
 	if (column->view == VIEW_PLAIN)
 		return is_amount(column->unit) ?
 			       must(strdup(amount_text(amount, column->unit).text)) :

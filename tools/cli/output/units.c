@@ -7,6 +7,8 @@ static const char *const typedefs[UNITS] = {
 	[UNIT_PART] = "gpu_part_t",	  [UNIT_TIME] = "gpu_time_t",
 	[UNIT_SM] = "gpu_sm_t",		  [UNIT_HIST] = "gpu_hist_t",
 	[UNIT_NS_HIST] = "gpu_ns_hist_t", [UNIT_BYTES_HIST] = "gpu_bytes_hist_t",
+	[UNIT_SITE] = SITE_TYPEDEF,	  [UNIT_USED] = "gpu_used_t",
+	[UNIT_FIRST] = "gpu_first_t",
 };
 
 enum unit field_unit(const struct shape *shape, const struct field *field)

@@ -6,8 +6,9 @@
 #include "tools/runner/kernels.h"
 #include "json.h"
 
-/* The typedef whose values are shown as kernels' names. */
+/* The typedefs whose values are shown as kernels' names, and as places in them. */
 #define KERNEL_TYPEDEF "gpu_kernel_t"
+#define SITE_TYPEDEF "gpu_site_t"
 
 struct btf;
 struct btf_type;

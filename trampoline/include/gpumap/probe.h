@@ -7,6 +7,7 @@
  *	SEC("kprobe.warp/KERNEL")	in the first thread of each warp; also kretprobe.warp
  *	SEC("kprobe.block/KERNEL")	in the first thread of each block; also kretprobe.block
  *	SEC("kprobe.memory/KERNEL")	in every thread, before each load, store and atomic
+ *	SEC("kretprobe.memory/KERNEL")	after each, with the value that was loaded
  *	SEC("kernel/KERNEL")		once for each finished kernel, with its time, a little later
  *	SEC("launch/KERNEL")		once before each launch, in a kernel of its own
  *	SEC("launchret/KERNEL")		once after it
@@ -23,6 +24,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include <gpumap/probe_context.h>
+#include <gpumap/probe_float.h>
 
 /* libbpf defines it only since 0.4. */
 #ifndef NULL
@@ -78,6 +80,18 @@ static __u64 (*const gpu_launch_id)(void) = (void *)604;
 /* What bpf_ktime_get_ns() was when bpf_get_globaltimer() gave @timer. */
 static __u64 (*const gpu_ktime_at)(__u64 timer) = (void *)605;
 
+/* These too are over the warp's lanes that call together. In a mask, bit N stands for lane N. */
+static __u64 (*const gpu_ballot)(__u64 yes) =
+	(void *)610; /* the mask of those whose @yes is not 0 */
+static __u64 (*const gpu_lanes_with)(__u64 value) =
+	(void *)611; /* or whose @value is the caller's */
+static __u64 (*const gpu_warp_sum)(__u64 value) = (void *)612;
+static __u64 (*const gpu_warp_min)(__u64 value) = (void *)613; /* as unsigned numbers */
+static __u64 (*const gpu_warp_max)(__u64 value) = (void *)614;
+
+/* For gpu_map_entry(): a lookup whose caller would add the key, so gpumap may do that beforehand. */
+static void *(*const __gpu_map_find)(void *map, const void *key) = (void *)615;
+
 static __always_inline __u64 gpu_blocks_in_grid(const struct gpu_ctx *ctx)
 {
 	return (__u64)ctx->grid[0] * ctx->grid[1] * ctx->grid[2];
@@ -91,6 +105,8 @@ typedef __u64 gpu_ns_t; /* a duration */
 typedef __u64 gpu_bytes_t;
 typedef __u64 gpu_count_t; /* of a row's samples: the members after it are also shown as means */
 typedef __u64 gpu_part_t; /* shown as a percentage of the member before it */
+typedef __u64 gpu_used_t; /* likewise, and the rows that leave most of it unused come first */
+typedef __u64 gpu_first_t; /* from bpf_ktime_get_ns(): the earliest row comes first */
 /* --trace takes events with a gpu_time_t, and as their length a gpu_ns_t. */
 typedef __u64 gpu_time_t; /* from bpf_ktime_get_ns() */
 typedef __u32 gpu_sm_t; /* from bpf_get_sm_id(); the event goes on that SM's track */
@@ -112,16 +128,16 @@ static __always_inline void gpu_hist_add(struct gpu_hist *hist, __u64 value)
 }
 
 /* The value of *@key in @map, which starts as zero if the key is new. NULL if there is no room. */
-#define gpu_map_entry(map, key)                                                       \
-	({                                                                            \
-		static const __typeof__(*(map)->value) __gpu_zero;                    \
-		__typeof__((map)->value) __gpu_value = bpf_map_lookup_elem(map, key); \
-                                                                                      \
-		if (!__gpu_value) {                                                   \
-			bpf_map_update_elem(map, key, &__gpu_zero, BPF_NOEXIST);      \
-			__gpu_value = bpf_map_lookup_elem(map, key);                  \
-		}                                                                     \
-		__gpu_value;                                                          \
+#define gpu_map_entry(map, key)                                                  \
+	({                                                                       \
+		static const __typeof__(*(map)->value) __gpu_zero;               \
+		__typeof__((map)->value) __gpu_value = __gpu_map_find(map, key); \
+                                                                                 \
+		if (!__gpu_value) {                                              \
+			bpf_map_update_elem(map, key, &__gpu_zero, BPF_NOEXIST); \
+			__gpu_value = __gpu_map_find(map, key);                  \
+		}                                                                \
+		__gpu_value;                                                     \
 	})
 
 /*

@@ -6,7 +6,14 @@
 /* Stands for a kernel. gpumap prints a key, a value or a field of this type as the kernel's name. */
 typedef unsigned long long gpu_kernel_t;
 
+/*
+ * Stands for a line of one compiled kernel, and is printed as "file:line". With no line information
+ * it stands for one instruction, and is printed as the kernel and that instruction.
+ */
+typedef unsigned long long gpu_site_t;
+
 #define GPU_KEEP_WORDS 4
+#define GPU_VALUE_WORDS 4
 #define GPU_ARG_WORDS 32
 
 enum gpu_access {
@@ -18,6 +25,22 @@ enum gpu_access {
 enum gpu_space {
 	GPU_GLOBAL = 1,
 	GPU_SHARED,
+};
+
+/* What the numbers are in the value of an access. */
+enum gpu_type {
+	GPU_UNTYPED, /* the PTX does not show it, as when a kernel only copies them */
+	GPU_INTEGER,
+	GPU_HALF,
+	GPU_BFLOAT16,
+	GPU_FLOAT,
+	GPU_DOUBLE,
+};
+
+enum gpu_instruction {
+	GPU_PLAIN = 1, /* ld, st, atom or red */
+	GPU_ASYNC_COPY, /* either half of a cp.async */
+	GPU_MATRIX_ROW, /* of an ldmatrix or an stmatrix */
 };
 
 /* How a finished kernel's time was taken. */
@@ -54,6 +77,17 @@ struct gpu_ctx {
 	unsigned long long started; /* on the clock of bpf_get_globaltimer() */
 	unsigned int launch; /* the low half of its gpu_launch_id(); 0 unless it is timed inside */
 	unsigned int timing; /* enum gpu_timing */
+
+	/* Memory probes again. */
+	gpu_site_t site;
+	unsigned short instruction; /* enum gpu_instruction */
+	unsigned short type; /* enum gpu_type */
+	unsigned int value_size; /* the width, or 0 if there is no value */
+	/*
+	 * The bytes that a GPU_PLAIN store or atomic is given, as they would lie in memory. In
+	 * kretprobe.memory/, a load or an atomic has those that it read.
+	 */
+	unsigned long long value[GPU_VALUE_WORDS];
 };
 
 /* As a ring's map_extra: its events are delivered a whole launch at a time. See <gpumap/probe.h>. */
