@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps timing
+TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps timing memory
 
 # The runtime program, built in each way. Machine code for a GPU that nvcc does not know is left out.
 FLAGS_stripped := -Xlinker -s
@@ -28,8 +28,9 @@ IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
 	next libnext1.so libnext2.so \
 	$(BUILDS:%=runtime-%) $(if $(NVCC),streams situations mixed) $(IMAGES) \
-	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx)
+	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx patterns patterns.cubin)
 TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py ../../tools/bench/probes/models.py
+TEST_FILES += types.ptx probes/cells.bpf.c patterns.cu triton_patterns.py versus_ncu.py
 
 include ../suite.mk
 include ../tools/runner.mk
@@ -39,6 +40,7 @@ $(OUTPUT)/runtime-%: runtime.cu graphs.cu runtime.cuh
 	$(Q)$(NVCC) $(FLAGS_$*) $(filter %.cu,$^) -o $@
 
 $(OUTPUT)/trading: NVCC_TEST_FLAGS += -gencode arch=compute_90a,code=[sm_90a,compute_90a]
+$(OUTPUT)/patterns: NVCC_TEST_FLAGS += -lineinfo
 $(OUTPUT)/nesting: NVCC_TEST_FLAGS += -rdc=true
 $(OUTPUT)/spins-ptx: spins.cu runtime.cuh
 	$(Q)$(NVCC) -gencode arch=compute_75,code=compute_75 $< -o $@
@@ -55,6 +57,9 @@ $(OUTPUT)/add-%.fatbin: add.cu
 
 $(OUTPUT)/add.cubin $(OUTPUT)/add-lines.cubin: add.cu
 	$(Q)$(NVCC) -cubin -arch=sm_80 $(if $(findstring -lines,$(@F)),-lineinfo) $< -o $@
+
+$(OUTPUT)/patterns.cubin: patterns.cu
+	$(Q)$(NVCC) -cubin -arch=sm_80 -lineinfo $< -o $@
 
 $(OUTPUT)/add.o: add.cu
 	$(Q)$(NVCC) -c -rdc=true $< -o $@

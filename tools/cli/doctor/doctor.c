@@ -29,6 +29,8 @@ static const struct check {
 	{ "blockhist", check_blockhist, true, true },
 	{ "smload", check_smload, true, true },
 	{ "coalesce", check_coalesce, true, true },
+	{ "banks", check_banks, true, true },
+	{ "nans", check_nans, true, true },
 	{ "timeline", check_timeline, true, true },
 };
 

@@ -44,7 +44,7 @@ check_fn check_driver, check_devices, check_managed, check_registration;
 
 /* probes.c */
 check_fn check_mailbox, check_kerneltop, check_launchlat, check_blockhist, check_smload,
-	check_coalesce, check_timeline;
+	check_coalesce, check_banks, check_nans, check_timeline;
 
 #define DOCTOR_FILES "lib/gpumap/doctor"
 

@@ -280,6 +280,30 @@ PROBE_CHECK(coalesce)
 		     "all of %s, and that of %s", SIZE(words * WORD), SIZE(words * SECTOR));
 }
 
+PROBE_CHECK(banks)
+{
+	double dense = number(value_of(records, "accesses", "dense"), "wavefronts");
+	double strided = number(value_of(records, "accesses", "strided"), "wavefronts");
+	int warps = COPY_BLOCKS * COPY_THREADS / WARP;
+
+	set_finding("dense loads take %.0f wavefronts, and strided ones %.0f", dense, strided);
+	return judge(dense == warps && strided == warps * COPY_STRIDE, "%d and %d", warps,
+		     warps * COPY_STRIDE);
+}
+
+PROBE_CHECK(nans)
+{
+	json_object *entries = entries_of(records, "stores"), *entry;
+	double planted = 0, others = 0;
+
+	json_for_each_item(entry, entries)
+		*(is(get(get(entry, "key"), "kernel"), "strided") ? &planted : &others) +=
+			number(get(entry, "value"), "nans");
+	set_finding("%.0f found in the kernel that stores a NaN, and %.0f elsewhere", planted,
+		    others);
+	return judge(planted == 1 && others == 0, "%d and %d", 1, 0);
+}
+
 static bool is_in_a_launch(json_object *events, json_object *block)
 {
 	double start = number(block, "ts"), end = start + number(block, "dur"),

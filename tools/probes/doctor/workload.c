@@ -34,6 +34,7 @@
 	"{\n"                                                                            \
 	"	.reg .b32 %i, %a, %b;\n"                                                       \
 	"	.reg .b64 %at;\n"                                                              \
+	"	.shared .align 4 .b8 tile[4096];\n"                                            \
 	"	mov.u32 %i, %tid.x;\n"                                                         \
 	"	mov.u32 %a, %ctaid.x;\n"                                                       \
 	"	mov.u32 %b, %ntid.x;\n"                                                        \
@@ -41,10 +42,16 @@
 	"	ld.param.u32 %a, [step];\n"                                                    \
 	"	ld.param.u64 %at, [from];\n"                                                   \
 	"	mad.wide.u32 %at, %i, %a, %at;\n"                                              \
+	"	mov.u32 %b, %tid.x;\n"                                                         \
+	"	mul.lo.u32 %b, %b, %a;\n"                                                      \
+	"	mov.u32 %a, tile;\n"                                                           \
+	"	add.u32 %b, %b, %a;\n"                                                         \
 	"	ld.global.u32 %a, [%at];\n"                                                    \
+	"	st.shared.u32 [%b], %a;\n"                                                     \
+	"	ld.shared.u32 %a, [%b];\n"                                                     \
 	"	ld.param.u64 %at, [to];\n"                                                     \
 	"	mad.wide.u32 %at, %i, 4, %at;\n"                                               \
-	"	st.global.u32 [%at], %a;\n"                                                    \
+	"	st.global.f32 [%at], %a;\n"                                                    \
 	"	ret;\n"                                                                        \
 	"}\n"
 
@@ -102,7 +109,7 @@ static void copy(struct gpumap_module *module, const char *name, uint32_t stride
 	from = (uint32_t *)to + WORDS;
 	words = gpumap_buf_ptr(buf);
 	for (size_t i = 0; i < WORDS * stride; i++)
-		words[WORDS + i] = ~i;
+		words[WORDS + i] = i == WORDS ? UINT32_MAX : i + 1;
 	launch(function, COPY_BLOCKS, COPY_THREADS, (void *[]){ &to, &from, &step });
 	wait_for_gpu();
 	for (size_t i = 0; i < WORDS; i++) {

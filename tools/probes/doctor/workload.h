@@ -12,7 +12,10 @@
 #define SHORT_NS 6000000
 #define LONG_NS 24000000
 
-/* Then `dense` and `strided` copy a word in each thread. The second loads one word of each sector. */
+/*
+ * Then `dense` and `strided` copy a float in each thread, by way of shared memory. The second uses
+ * one word of each sector and every eighth bank, and one of its floats is a NaN.
+ */
 #define COPY_BLOCKS 64
 #define COPY_THREADS 128
 #define COPY_STRIDE 8

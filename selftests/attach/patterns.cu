@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+// Usage: patterns [float | half | bfloat16 | double | constant]
+//
+// Kernels with well-known faults in how they reach memory. A comment names the line that is to blame.
+// With an argument, they also make a NaN of that kind.
+#include <cstdio>
+#include <cstring>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <vector>
+
+#define BLOCKS 256
+#define THREADS 256
+#define COUNT (BLOCKS * THREADS)
+#define TILE 32
+#define SIDE 256
+#define PLANTED 12345
+
+static __device__ __forceinline__ unsigned int me()
+{
+	return blockIdx.x * THREADS + threadIdx.x;
+}
+
+static __device__ __forceinline__ unsigned int scatter(unsigned int i)
+{
+	i *= 2654435761u;
+	return (i ^ i >> 15) * 2246822519u >> 16;
+}
+
+__global__ void dense(const float *in, float *out)
+{
+	out[me()] = in[me()] + 1;
+}
+
+__global__ void strided(const float *in, float *out)
+{
+	float near = in[me()];
+	float far = __ldg(&in[8 * me() + 1]); // sectors of strided
+
+	out[me()] = near + far;
+}
+
+__global__ void shifted(const float *in, float *out)
+{
+	float value = in[me()];
+
+	out[me() + 1] = value * 2; // sectors of shifted
+}
+
+__global__ void gathers(const float *in, float *out)
+{
+	float value = in[scatter(me())]; // sectors of gathers
+
+	out[me()] = value + in[blockIdx.x];
+}
+
+__global__ void quads(const float *in, float *out)
+{
+	float4 value = ((const float4 *)in)[2 * me()]; // sectors of quads
+
+	((float4 *)out)[me()] = make_float4(value.w, value.z, value.y + 1, value.x);
+}
+
+__global__ void ragged(const float *in, float *out)
+{
+	float sum = 0;
+
+#pragma unroll 1
+	for (unsigned int i = 0; i < scatter(me()) % 8; i++)
+		sum += in[4 * me() + i]; // sectors of ragged
+	out[me()] = sum;
+}
+
+template <int PADDING> static __device__ __forceinline__ void turn_tile(const float *in, float *out)
+{
+	__shared__ float tile[TILE][TILE + PADDING];
+	unsigned int x = threadIdx.x % TILE, across = blockIdx.x % 8 * TILE,
+		     down = blockIdx.x / 8 % 8 * TILE;
+
+	for (unsigned int y = threadIdx.x / TILE; y < TILE; y += THREADS / TILE)
+		tile[y][x] = in[(down + y) * SIDE + across + x];
+	__syncthreads();
+	for (unsigned int y = threadIdx.x / TILE; y < TILE; y += THREADS / TILE)
+		out[(across + y) * SIDE + down + x] = tile[x][y]; // banks of transposes
+}
+
+__global__ void transposes(const float *in, float *out)
+{
+	turn_tile<0>(in, out);
+}
+
+__global__ void padded(const float *in, float *out)
+{
+	turn_tile<1>(in, out);
+}
+
+__global__ void reduces(const float *in, float *out)
+{
+	__shared__ volatile float sums[THREADS];
+
+	sums[threadIdx.x] = in[me()];
+	for (unsigned int step = 1; step < THREADS; step *= 2) {
+		unsigned int at = 2 * step * threadIdx.x;
+
+		__syncthreads();
+		if (at < THREADS)
+			sums[at] = sums[at] + sums[at + step]; // banks of reduces
+	}
+	if (!threadIdx.x)
+		out[blockIdx.x] = sums[0];
+}
+
+template <typename T> static __device__ __forceinline__ T look_up(const float *in)
+{
+	__shared__ T table[THREADS];
+
+	table[threadIdx.x] = ((const T *)in)[me()];
+	__syncthreads();
+	return table[scatter(me()) % THREADS]; // banks of words, pairs, rows, bytes
+}
+
+__global__ void words(const float *in, float *out)
+{
+	out[me()] = look_up<float>(in);
+}
+
+__global__ void pairs(const float *in, float *out)
+{
+	((float2 *)out)[me()] = look_up<float2>(in);
+}
+
+__global__ void rows(const float *in, float *out)
+{
+	((float4 *)out)[me()] = look_up<float4>(in);
+}
+
+__global__ void bytes(const float *in, float *out)
+{
+	((char *)out)[me()] = look_up<char>(in);
+}
+
+__global__ void walks(const float *in, float *out)
+{
+	__shared__ float table[4 * THREADS];
+	float sum = 0;
+
+	for (unsigned int i = threadIdx.x; i < 4 * THREADS; i += THREADS)
+		table[i] = in[i];
+	__syncthreads();
+#pragma unroll 1
+	for (unsigned int i = 0; i < scatter(me()) % 8; i++)
+		sum += table[(4 * threadIdx.x + i) % (4 * THREADS)]; // banks of walks
+	out[me()] = sum;
+}
+
+// These have the bits of a NaN and of an infinity, and are neither.
+__global__ void integers(const float *in, float *out)
+{
+	((int *)out)[me()] = -(int)in[me()] - 1;
+	((short *)out)[2 * COUNT + me()] = 0x7f00 + (me() & 0xff);
+}
+
+template <typename T> __global__ void divides(const float *in, T *out, unsigned int bad)
+{
+	float below = me() == bad ? 0 : 2;
+
+	out[me()] = (T)(in[me()] * below / below); // the first NaN
+}
+
+template <typename T> __global__ void spreads(T *data)
+{
+	data[COUNT + me()] = data[me() / 2] + data[me()]; // a later NaN
+}
+
+__global__ void plants(float *out, unsigned int bad)
+{
+	if (me() == bad)
+		out[me()] = NAN; // a constant NaN
+}
+
+template <typename T> static void compute(const float *in, float *out, bool spoil)
+{
+	divides<<<BLOCKS, THREADS>>>(in, (T *)out, spoil ? PLANTED : COUNT);
+	spreads<<<BLOCKS, THREADS>>>((T *)out);
+}
+
+int main(int argc, char **argv)
+{
+	void (*const kernels[])(const float *, float *) = { dense,   strided, shifted,	  gathers,
+							    quads,   ragged,  transposes, padded,
+							    reduces, words,   pairs,	  rows,
+							    bytes,   walks,   integers };
+	const char *kind = argc > 1 ? argv[1] : "";
+	std::vector<float> numbers(8 * COUNT);
+	float *in, *out;
+
+	for (size_t i = 0; i < numbers.size(); i++)
+		numbers[i] = i % 509;
+	cudaMalloc(&in, 32 * COUNT);
+	cudaMalloc(&out, 32 * COUNT);
+	cudaMemcpy(in, numbers.data(), 32 * COUNT, cudaMemcpyHostToDevice);
+	cudaMemset(out, 0, 32 * COUNT);
+	for (auto kernel : kernels) {
+		unsigned long long sum = 0;
+
+		kernel<<<BLOCKS, THREADS>>>(in, out);
+		if (cudaMemcpy(numbers.data(), out, 32 * COUNT, cudaMemcpyDeviceToHost))
+			return 1;
+		for (size_t i = 0; i < 32 * COUNT; i++)
+			sum = sum * 31 + ((unsigned char *)numbers.data())[i];
+		printf("checksum %016llx\n", sum);
+	}
+	compute<float>(in, out, !strcmp(kind, "float"));
+	compute<__half>(in, out, !strcmp(kind, "half"));
+	compute<__nv_bfloat16>(in, out, !strcmp(kind, "bfloat16"));
+	compute<double>(in, out, !strcmp(kind, "double"));
+	plants<<<BLOCKS, THREADS>>>(out, strcmp(kind, "constant") ? COUNT : PLANTED);
+	return cudaDeviceSynchronize();
+}
