@@ -76,4 +76,5 @@ def main() -> None:
     put(type="sum", map="hist", key=-1, value=launches * GRID[0] * GRID[1] * WARPS)
 
 
-main()
+if __name__ == "__main__":
+    main()

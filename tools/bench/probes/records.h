@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /*
- * One measurement, in the row's unit. @of is bare, control, limit, gpumap, bpftime or
+ * One measurement, in the row's unit. @of is bare, control, limit, gpumap, ncu, bpftime or
  * bpftime_device. @scaled says that it was taken over fewer threads, and multiplied up.
  */
 static inline void put_sample(const char *row, unsigned int threads, const char *of, double value,
@@ -22,6 +22,13 @@ static inline void put_sample(const char *row, unsigned int threads, const char 
 static inline void expect_sum(const char *map, int key, unsigned long long sum)
 {
 	printf("{\"type\":\"sum\",\"map\":\"%s\",\"key\":%d,\"value\":%llu}\n", map, key, sum);
+}
+
+/* The same for one @member of its values, over all keys. */
+static inline void expect_member(const char *map, const char *member, unsigned long long sum)
+{
+	printf("{\"type\":\"sum\",\"map\":\"%s\",\"key\":%d,\"member\":\"%s\",\"value\":%llu}\n",
+	       map, ALL_KEYS, member, sum);
 }
 
 /* How many events went into a ring. */

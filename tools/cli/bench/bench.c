@@ -27,6 +27,16 @@ static const struct row rows[] = {
 	  "A buffer's life, --spill spilling nothing" },
 	{ "spilled", JOB_SPILL, "us", TIMES_BARE, 0, "Vector add in spilled memory" },
 	{ "gpt2", JOB_GPT2, "ms", TIMES_BARE, 0, "A token of GPT-2, all of it spilled" },
+	{ "count-add", JOB_ACCESSES, "us", TIMES_BARE, 2, "Count a vector add's accesses by line" },
+	{ "coalesce-add", JOB_ACCESSES, "us", TIMES_BARE, 5, "coalesce on a vector add" },
+	{ "count-softmax", JOB_TRITON_ACCESSES, "us", TIMES_BARE, 2,
+	  "Count a Triton softmax's accesses" },
+	{ "count-matmul", JOB_TRITON_ACCESSES, "us", TIMES_BARE, 2,
+	  "Count a Triton matmul's accesses" },
+	{ "coalesce-softmax", JOB_TRITON_ACCESSES, "us", TIMES_BARE, 5,
+	  "coalesce on a Triton softmax" },
+	{ "coalesce-matmul", JOB_TRITON_ACCESSES, "us", TIMES_BARE, 5,
+	  "coalesce on a Triton matmul" },
 };
 
 static int choose(const struct options *options, bool *chosen)

@@ -12,6 +12,8 @@ enum job {
 	JOB_PROCESSES,
 	JOB_SPILL,
 	JOB_GPT2,
+	JOB_ACCESSES,
+	JOB_TRITON_ACCESSES,
 };
 
 /* How gpumap's median is held against the target. */

@@ -18,6 +18,7 @@
 struct run {
 	char *folder;
 	json_object *samples;
+	const char *kernels; /* that the probe is to go into, or NULL for those that it names */
 	double ms; /* that the last program took */
 };
 
@@ -47,8 +48,8 @@ static json_object *find(json_object *array, const char *key, const char *text)
 	return item;
 }
 
-/* Over every thread, in a per-thread map. A negative @key stands for all. */
-static uint64_t sum_of(json_object *map, int64_t key)
+/* Over every thread, in a per-thread map. A negative @key stands for all. @member may be empty. */
+static uint64_t sum_of(json_object *map, int64_t key, const char *member)
 {
 	json_object *entry, *value, *own;
 	uint64_t sum = 0;
@@ -57,6 +58,7 @@ static uint64_t sum_of(json_object *map, int64_t key)
 		if (key >= 0 && number_in(entry, "key") != key)
 			continue;
 		value = json_object_object_get(entry, "value");
+		value = *member ? json_object_object_get(value, member) : value;
 		sum += json_object_get_uint64(value);
 		for (size_t thread = 0; (own = item_at(value, thread)); thread++)
 			sum += json_object_get_uint64(own);
@@ -72,7 +74,8 @@ static int check(json_object *wanted, json_object *report)
 	uint64_t got;
 
 	if (!strcmp(text_in(wanted, "type"), "sum"))
-		got = sum_of(find(report, "name", map), number_in(wanted, "key"));
+		got = sum_of(find(report, "name", map), number_in(wanted, "key"),
+			     text_in(wanted, "member"));
 	else
 		got = number_in(ring, "delivered") +
 		      number_in(ring, "dropped") * number_in(wanted, "may_drop");
@@ -105,13 +108,19 @@ static int run_checked(struct run *run, const char *name, const char *const *com
 	char *gpumap = installed_file("bin/gpumap"), *output = xasprintf("/dev/fd/%d", maps);
 	char *probe = xasprintf("%s/%s.bpf.o", run->folder, name ? name : "");
 	char *consumer = xasprintf("%s/consumer.so", run->folder);
-	const char *argv[32] = { gpumap, "run",	       "--json", "--threads", "1M", "--output",
-				 output, "--consumer", consumer, probe,	      "--" };
+	const char *argv[32] = { gpumap,     "run",  "--json",	   "--threads", "1M",
+				 "--output", output, "--consumer", consumer,	probe };
 	json_object *records, *report, *record;
 	size_t count = 0;
 
 	while (name && argv[count])
 		count++;
+	if (name && run->kernels) {
+		argv[count++] = "-k";
+		argv[count++] = run->kernels;
+	}
+	if (name)
+		argv[count++] = "--";
 	do
 		argv[count++] = *command++;
 	while (*command);
@@ -210,6 +219,53 @@ static int time_gpt2(struct run *run, const char *script)
 	return err;
 }
 
+/* A machine may have no Nsight Compute, or keep it from the GPU's counters. The rows stand without it. */
+static void time_ncu(struct run *run, const char *metrics, const char *const *command)
+{
+	const char *argv[24] = { "ncu",		  "--clock-control=none", "--cache-control=none",
+				 "--kernel-name", "regex:^probed_",	  "--metrics",
+				 metrics };
+	size_t count = 0;
+
+	while (argv[count])
+		count++;
+	while (*command)
+		argv[count++] = *command++;
+	if (run_checked(run, NULL, argv))
+		fprintf(stderr, "gpumap: the column ncu is left empty: %s\n", gpumap_last_error());
+}
+
+static int time_accesses(struct run *run, const char *program, const struct row *const *rows,
+			 size_t count)
+{
+	static const struct {
+		const char *prefix, *probe, *metrics;
+	} tools[] = {
+		{ "count-", "accesses", "smsp__sass_thread_inst_executed_op_memory_pred_on.sum" },
+		{ "coalesce-", "../probes/coalesce",
+		  "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum,l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum,"
+		  "l1tex__t_requests_pipe_lsu_mem_global_op_st.sum,l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum" },
+	};
+	int err = 0;
+
+	run->kernels = "probed_*";
+	for (size_t tool = 0; tool < ARRAY_SIZE(tools) && !err; tool++) {
+		const char *words[8] = { "python3", "-B", program, "gpumap" }, **end = words + 4;
+		const char *const *command = rows[0]->job == JOB_ACCESSES ? words + 2 : words;
+
+		for (size_t i = 0; i < count; i++)
+			if (!strncmp(rows[i]->name, tools[tool].prefix, strlen(tools[tool].prefix)))
+				*end++ = rows[i]->name;
+		if (!words[4])
+			continue;
+		err = run_checked(run, tools[tool].probe, command);
+		words[3] = "ncu";
+		if (!err && find(run->samples, "row", words[4]))
+			time_ncu(run, tools[tool].metrics, command);
+	}
+	return err;
+}
+
 static int run_job(struct run *run, const char *program, const struct row *const *rows,
 		   size_t count)
 {
@@ -234,6 +290,9 @@ static int run_job(struct run *run, const char *program, const struct row *const
 		return err;
 	case JOB_GPT2:
 		return time_gpt2(run, program);
+	case JOB_ACCESSES:
+	case JOB_TRITON_ACCESSES:
+		return time_accesses(run, program, rows, count);
 	default:
 		/* Fills the caches. */
 		err = run_checked(run, "launches",
@@ -246,8 +305,8 @@ static int run_job(struct run *run, const char *program, const struct row *const
 
 int bench_run(const struct row *const *rows, size_t count, json_object *samples)
 {
-	static const char *const programs[] = { "kernels",  "mailbox", "matmul.py",
-						"launches", "spill",   "gpt2.py" };
+	static const char *const programs[] = { "kernels", "mailbox", "matmul.py", "launches",
+						"spill",   "gpt2.py", "accesses",  "accesses.py" };
 	struct run run = { .folder = installed_file("lib/gpumap/bench"), .samples = samples };
 	char *program = xasprintf("%s/%s", run.folder, programs[rows[0]->job]);
 	int err =
