@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What CUDA 12.3 and 12.4 added. Built without this file, the stand-in is an older driver. */
+/* What CUDA 12.3 to 12.5 added. Built without this file, the stand-in is an older driver. */
 #include "module.h"
 
 static int get_name(const char **name, const struct function *function, bool is_kernel)
@@ -44,4 +44,13 @@ STANDIN_API(cuKernelGetParamInfo, void *kernel, size_t index, size_t *offset, si
 {
 	STANDIN_CALL(NEED_INIT);
 	return get_param(kernel, index, offset, size, true);
+}
+
+STANDIN_API(cuCtxRecordEvent, const struct standin_context *context, struct event *event)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	if (!standin_find(KIND_EVENT, event, 1))
+		return CUDA_INVALID_HANDLE;
+	*event = (struct event){ standin_timer(), (context->primary ?: context)->stuck };
+	return 0;
 }

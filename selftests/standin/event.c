@@ -6,11 +6,6 @@
 
 #define TIMER_START (1ULL << 60)
 
-struct event {
-	uint64_t time;
-	bool stuck;
-};
-
 uint64_t standin_timer(void)
 {
 	struct timespec now;
@@ -48,8 +43,10 @@ STANDIN_API(cuEventQuery, const struct event *event)
 	object = standin_find(KIND_EVENT, event, 1);
 	if (!object)
 		return CUDA_INVALID_HANDLE;
-	return event->stuck || object->context->busy || standin_state.slow_events ? CUDA_NOT_READY :
-										    0;
+	return (event->stuck && object->context->stuck) || object->context->busy ||
+			       standin_state.slow_events ?
+		       CUDA_NOT_READY :
+		       0;
 }
 
 STANDIN_API(cuStreamWaitEvent, void *stream, void *event, unsigned int flags)

@@ -10,6 +10,7 @@
  *
  *	waited CALL	the real driver would have waited for a kernel that never ends
  *	unasked CALL	a thread other than the first started GPU work, without concurrent managed access
+ *	spoiled CALL	the real driver would have ended the capture of a stream with an error
  *	clock ERROR	how far the next kernel would have found the host's clock to be out, in ns
  */
 #include <inttypes.h>
@@ -82,6 +83,9 @@ int standin_watch(const char *call)
 
 	if (is_one_of(call, waiting))
 		standin_would_wait(call);
+	if (standin_current()->captured &&
+	    (!strcmp(call, "cuCtxSynchronize") || !strcmp(call, "cuCtxRecordEvent")))
+		standin_trace("spoiled %s\n", call);
 	if (standin_state.no_concurrent_managed && gettid() != getpid() && is_one_of(call, working))
 		standin_trace("unasked %s\n", call);
 	return standin_current()->faulted &&
@@ -137,10 +141,13 @@ int standin_launch(const struct launch *launch, void *stream)
 		standin_trace(" table=%" PRIx64, table->table.counters);
 	else
 		standin_trace(" table=none");
+	if (launch->function->shared_limit)
+		standin_trace(" limit=%x", launch->function->shared_limit);
 	for (size_t i = 0; 8 * i < launch->function->param_bytes; i++)
 		if (words[i])
 			standin_trace(" %zu=%" PRIx64, i, words[i]);
 	standin_current()->stuck |= words[0] == STANDIN_ENDLESS;
+	standin_current()->stuck &= words[0] != STANDIN_RELEASING;
 	standin_current()->faulted |= words[0] == STANDIN_FAULTY;
 	return standin_trace(" \n") ? 0 : CUDA_NOT_SUPPORTED;
 }
@@ -185,7 +192,24 @@ STANDIN_API(cuLaunchKernelEx, const struct config *config, void *function, void 
 STANDIN_API(cuStreamIsCapturing, void *stream, int *status)
 {
 	STANDIN_CALL(NEED_CONTEXT);
-	(void)stream;
-	*status = 0;
+	*status = stream && stream == standin_current()->captured;
+	return 0;
+}
+
+/* It makes no graph: what is launched meanwhile is traced as usual. */
+STANDIN_API(cuStreamBeginCapture_v2, void *stream, int mode)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	(void)mode;
+	standin_current()->captured = stream;
+	return 0;
+}
+
+STANDIN_API(cuStreamEndCapture, void *stream, void **graph)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	if (stream != standin_current()->captured)
+		return CUDA_INVALID_VALUE;
+	standin_current()->captured = *graph = NULL;
 	return 0;
 }

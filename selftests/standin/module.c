@@ -13,6 +13,7 @@
 #include "tools/image/fatbin.h"
 
 #define VARIABLE_SIZE 4096
+#define SHARED_LIMIT 8 /* an attribute */
 #define MAX_FILE (1 << 22)
 
 static bool in_name(char c)
@@ -69,7 +70,8 @@ static int load(void **out, const void *image, bool is_lazy)
 	module->refused = refused;
 	module->size = size;
 	memcpy(module->text, image, size);
-	standin_add(KIND_MODULE, module, sizeof(*module) + size, release);
+	standin_add(KIND_MODULE, module, sizeof(*module) + size, release)->context =
+		is_lazy ? NULL : standin_current();
 	*out = module;
 	return 0;
 }
@@ -116,7 +118,7 @@ STANDIN_API(cuModuleLoad, void **out, const char *path)
 	return load_file(out, path, false);
 }
 
-/* A library ends with the context that loaded it, but has variables in each. */
+/* A library belongs to no context, and has variables in each. */
 STANDIN_API(cuLibraryLoadData, void **out, const void *image, int *jit_options, void **jit_values,
 	    unsigned int jit_count, int *options, void **values, unsigned int count)
 {
@@ -136,28 +138,35 @@ STANDIN_API(cuLibraryLoadFromFile, void **out, const char *path, int *jit_option
 	return load_file(out, path, true);
 }
 
-STANDIN_API(cuModuleUnload, struct module *module)
+static int unload(const struct module *module, const char *call)
 {
-	struct standin_object *object, *memory;
+	struct standin_object *object = standin_find(KIND_MODULE, module, 1), *memory;
 
-	STANDIN_CALL(NEED_CONTEXT);
-	object = standin_find(KIND_MODULE, module, 1);
 	if (!object)
 		return CUDA_INVALID_HANDLE;
 	for (const struct variable *v = module->variables;
 	     v < module->variables + MAX_VARIABLES && v->name; v++) {
-		standin_would_wait(__func__);
 		memory = standin_find(KIND_DEVICE_MEMORY, v->memory, 1);
-		if (memory && memory->context->id == v->context)
-			standin_drop(memory);
+		if (!memory || memory->context->id != v->context)
+			continue;
+		if (memory->context->stuck)
+			standin_trace("waited %s\n", call);
+		standin_drop(memory);
 	}
 	standin_drop(object);
 	return 0;
 }
 
+STANDIN_API(cuModuleUnload, void *module)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	return unload(module, __func__);
+}
+
 STANDIN_API(cuLibraryUnload, void *library)
 {
-	return cuModuleUnload(library);
+	STANDIN_CALL(NEED_INIT);
+	return unload(library, __func__);
 }
 
 /* Reads ".param .u32 a" and ".param .align 8 .b8 b[16]". */
@@ -308,6 +317,8 @@ static int get_attribute(int *value, int attribute, const struct function *funct
 		return CUDA_INVALID_HANDLE;
 	if (attribute == 0 /* the most threads */)
 		*value = function->registers <= 64 ? 1024 : function->registers <= 128 ? 512 : 256;
+	else if (attribute == SHARED_LIMIT)
+		*value = function->shared_limit;
 	else
 		*value = attribute == 4 /* registers */ ? function->registers : 0;
 	return 0;
@@ -317,6 +328,32 @@ STANDIN_API(cuFuncGetAttribute, int *value, int attribute, void *function)
 {
 	STANDIN_CALL(NEED_CONTEXT);
 	return get_attribute(value, attribute, function, false);
+}
+
+STANDIN_API(cuFuncSetAttribute, struct function *function, int attribute, int value)
+{
+	STANDIN_CALL(NEED_CONTEXT);
+	if (!standin_find(KIND_MODULE, function, 1) || attribute != SHARED_LIMIT)
+		return CUDA_INVALID_VALUE;
+	function->shared_limit = value;
+	return 0;
+}
+
+STANDIN_API(cuModuleGetLoadingMode, int *mode)
+{
+	const char *setting = getenv("CUDA_MODULE_LOADING");
+
+	*mode = setting && !strcmp(setting, "EAGER") ? 1 : 2;
+	return 0;
+}
+
+STANDIN_API(cuKernelGetLibrary, struct module **library, const struct function *kernel)
+{
+	STANDIN_CALL(NEED_INIT);
+	if (!standin_find(KIND_MODULE, kernel, 1) || !kernel->is_kernel)
+		return CUDA_INVALID_HANDLE;
+	*library = kernel->module;
+	return 0;
 }
 
 STANDIN_API(cuKernelGetAttribute, int *value, int attribute, void *kernel, int device)

@@ -15,7 +15,7 @@ struct function {
 	struct module *module;
 	bool is_kernel; /* a CUkernel, and no CUfunction */
 	char name[MAX_NAME];
-	int registers;
+	int registers, shared_limit;
 	size_t param_count, param_bytes;
 	struct {
 		size_t offset, size;

@@ -50,6 +50,7 @@ struct standin_context {
 	bool busy;
 	bool stuck; /* it runs a kernel that never ends */
 	bool faulted;
+	void *captured; /* the one stream that is being captured, or NULL */
 	struct standin_context *primary; /* of a green context */
 };
 
@@ -59,8 +60,9 @@ bool standin_any_busy(void);
 void standin_wait_for_all(void);
 void standin_make_busy(void);
 
-/* launch.c. A kernel whose first argument is one of these never ends, or faults. */
+/* launch.c. A kernel whose first argument is one of these never ends, ends such a one, or faults. */
 #define STANDIN_ENDLESS 0xdead
+#define STANDIN_RELEASING 0xfee
 #define STANDIN_FAULTY 0xbad
 #define STANDIN_FAULT 700
 
@@ -72,6 +74,11 @@ int standin_watch(const char *call);
 void standin_would_wait(const char *call);
 
 /* event.c */
+struct event {
+	uint64_t time;
+	bool stuck;
+};
+
 uint64_t standin_timer(void);
 
 enum standin_kind {
