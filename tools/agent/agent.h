@@ -36,7 +36,16 @@ int mapping_open(int fd, struct mapping *file);
 int mapping_read(const char *path, struct mapping *file);
 void mapping_close(struct mapping *file);
 
-/* channel.c. @fd may be -1. @reply may be NULL, and so may @fds, if none are expected. */
+/* channel.c. Is it there for runners to visit, and not for one that has started the program? */
+bool on_standby(void);
+/* On standby, a thread has a runner only while it sets this. */
+extern __thread bool sees_runner __attribute__((tls_model("initial-exec")));
+/* A visit begins. No thread may see the runner meanwhile. */
+void runner_meet(const char *address);
+/* The errno with which this process could not connect to its visitor, or 0. */
+int runner_unreached_error(void);
+
+/* @fd may be -1. @reply may be NULL, and so may @fds, if none are expected. */
 int runner_ask(struct request *request, int fd, union reply *reply, struct gpumap_fds *fds);
 /* As runner_ask(), and maps the file that comes back. With none, @file has no data. */
 int runner_fetch(struct request *request, int fd, union reply *reply, struct mapping *file);
@@ -55,6 +64,8 @@ void report_rejected(uint32_t module);
 
 /* function.c. From now on, a function's handle may stand for another function. */
 void functions_expire(void);
+/* Frees all that is known of them. No other thread may see the runner. */
+void functions_forget(void);
 
 /* tables.c. Knows the patched modules, and fills each one's table in each context. */
 #define UNKNOWN_MODULE UINT32_MAX

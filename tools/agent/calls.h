@@ -39,6 +39,8 @@ struct cuda_kernel_node {
 	X(cuDriverGetVersion, (int *version))                                                      \
 	X(cuCtxGetCurrent, (void **context))                                                       \
 	X(cuCtxGetLimit, (size_t * value, int limit))                                              \
+	X(cuCtxRecordEvent, (void *context, void *event))                                          \
+	X(cuStreamQuery, (void *stream))                                                           \
 	X(cuStreamIsCapturing, (void *stream, int *status))                                        \
 	X(cuStreamGetCtx, (void *stream, void **context))                                          \
 	X(cuStreamWaitEvent, (void *stream, void *event, unsigned int flags))                      \
@@ -52,6 +54,9 @@ struct cuda_kernel_node {
 	X(cuFuncGetName, (const char **name, void *function))                                      \
 	X(cuFuncGetParamInfo, (void *function, size_t index, size_t *offset, size_t *size))        \
 	X(cuFuncGetAttribute, (int *value, int attribute, void *function))                         \
+	X(cuFuncSetAttribute, (void *function, int attribute, int value))                          \
+	X(cuModuleGetLoadingMode, (int *mode))                                                     \
+	X(cuKernelGetLibrary, (void **library, void *kernel))                                      \
 	X(cuFuncGetModule, (void **module, void *function))                                        \
 	X(cuKernelGetName, (const char **name, void *kernel))                                      \
 	X(cuKernelGetParamInfo, (void *kernel, size_t index, size_t *offset, size_t *size))        \

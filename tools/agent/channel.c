@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "tools/wire/visit.h"
 
 /* A runner that is at work gets the first, which is far beyond patching the largest module. */
 #define LONGEST_WAIT_MS 60000
@@ -22,15 +23,51 @@ static uint64_t stalled_at;
 static struct sockaddr_un runner = { .sun_family = AF_UNIX };
 static socklen_t runner_size;
 
-/* Read early, for the target may change its environment. */
-static __attribute__((constructor)) void find_runner(void)
-{
-	const char *name = getenv(RUNNER_VARIABLE);
+static const struct hello_reply *known_hello;
+static int standby; /* 1 or -1, once the environment has been read */
+static int unreached;
 
-	if (!name || strlen(name) >= sizeof(runner.sun_path))
+__thread bool sees_runner;
+
+static void set_address(const char *name)
+{
+	if (strlen(name) >= sizeof(runner.sun_path))
 		return;
 	memcpy(runner.sun_path + 1, name, strlen(name));
 	runner_size = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
+}
+
+/* Read early, for the target may change its environment. */
+static __attribute__((constructor)) void find_runner(void)
+{
+	const char *name = getenv(RUNNER_VARIABLE) ?: STANDBY;
+
+	if (standby)
+		return;
+	if (strcmp(name, STANDBY) != 0)
+		set_address(name);
+	standby = strcmp(name, STANDBY) ? -1 : 1;
+}
+
+/* A library's constructor can get here before ours. */
+bool on_standby(void)
+{
+	if (!standby)
+		find_runner();
+	return standby > 0;
+}
+
+void runner_meet(const char *address)
+{
+	set_address(address);
+	known_hello = NULL;
+	stalled_at = 0;
+	unreached = 0;
+}
+
+int runner_unreached_error(void)
+{
+	return __atomic_load_n(&unreached, __ATOMIC_RELAXED);
 }
 
 /* With no connection, nothing else could tell it. It may also have gone. */
@@ -42,7 +79,9 @@ static void signal_runner(int err)
 			    0 :
 			    (pid_t)strtol(name + strlen(AGENTS_PREFIX), NULL, 10);
 
-	if (pid > 0 && __atomic_exchange_n(&told_by, getpid(), __ATOMIC_RELAXED) != getpid())
+	if (on_standby())
+		__atomic_store_n(&unreached, err, __ATOMIC_RELAXED);
+	else if (pid > 0 && __atomic_exchange_n(&told_by, getpid(), __ATOMIC_RELAXED) != getpid())
 		sigqueue(pid, UNREACHED_SIGNAL, (union sigval){ .sival_int = err });
 }
 
@@ -53,14 +92,11 @@ static int connect_to_runner(pid_t *pid)
 	struct ucred peer = { 0 };
 	socklen_t size = sizeof(peer);
 
-	/* A library's constructor can get here before ours. */
-	if (!runner_size)
-		find_runner();
 	if (sock < 0 || connect(sock, (struct sockaddr *)&runner, runner_size) ||
 	    getsockopt(sock, SOL_SOCKET, SO_PEERCRED, &peer, &size))
 		err = errno;
-	else if (peer.uid !=
-		 geteuid()) /* anyone can take an abstract name once its runner has gone */
+	/* Anyone can take an abstract name once its runner has gone. */
+	else if (peer.uid != geteuid() && !(on_standby() && !peer.uid))
 		err = EPERM;
 	*pid = peer.pid;
 	if (!err)
@@ -116,6 +152,8 @@ int runner_ask(struct request *request, int fd, union reply *reply, struct gpuma
 	pid_t peer;
 	int sock, err;
 
+	if (on_standby() && !sees_runner)
+		return gpumap_fail(ECONNREFUSED, "there is no runner");
 	if (stalled && stalled == time_used_by(__atomic_load_n(&pid, __ATOMIC_RELAXED)))
 		return gpumap_fail(ETIMEDOUT, "cannot reach the runner: it is stopped");
 	err = sock = connect_to_runner(&peer);
@@ -147,12 +185,14 @@ const struct hello_reply *runner_hello(void)
 {
 	/* Threads that race here get the same answer, so none need wait for another. */
 	static const struct hello_reply none;
-	static const struct hello_reply *known;
 	static struct hello_reply hello;
-	const struct hello_reply *answer = __atomic_load_n(&known, __ATOMIC_ACQUIRE);
+	const struct hello_reply *answer;
 	union reply reply;
 	int err;
 
+	if (on_standby() && !sees_runner)
+		return &none;
+	answer = __atomic_load_n(&known_hello, __ATOMIC_ACQUIRE);
 	if (answer)
 		return answer;
 	err = runner_ask(&(struct request){ .type = REQUEST_HELLO }, -1, &reply, NULL);
@@ -161,8 +201,9 @@ const struct hello_reply *runner_hello(void)
 		return &none;
 	if (!err)
 		hello = reply.hello;
-	__atomic_store_n(&known, &hello, __ATOMIC_RELEASE);
-	return &hello;
+	answer = err ? &none : &hello;
+	__atomic_store_n(&known_hello, answer, __ATOMIC_RELEASE);
+	return answer;
 }
 
 void report(enum problem_kind kind, const char *fmt, ...)

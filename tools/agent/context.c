@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
  * The driver waits for a context's running kernels whenever code is loaded into it. So all that is
- * ours is loaded before the program's first launch, and is never unloaded.
+ * ours is loaded before the program's first launch, and is never unloaded. Only a visit does
+ * otherwise, at moments when it knows that no kernel runs.
  */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "context.h"
+#include "standby/standby.h"
 #include "tools/wire/notes.h"
 
 #define POLL_US 100
@@ -95,29 +97,34 @@ static int find_launcher(struct context *context, void *module)
 			gpumap_cuda_upload(table, &context->binding.table, size);
 }
 
-static int load_launcher(struct context *context)
+static int fetch_launcher(struct mapping *ptx)
 {
-	struct mapping ptx;
-	void *module;
-	int err = runner_fetch(&(struct request){ .type = REQUEST_LAUNCHER }, -1, NULL, &ptx);
+	int err;
 
-	if (!ptx.data)
-		return err ?: gpumap_fail(ENOMEM, "the runner has no launch probes for it");
-	err = load_ptx(ptx.data, &module) ?: find_launcher(context, module);
-	mapping_close(&ptx);
-	return err;
+	if (!(runner_wants() & WANTS_LAUNCH_PROBES))
+		return 0;
+	err = runner_fetch(&(struct request){ .type = REQUEST_LAUNCHER }, -1, NULL, ptx);
+	return err || ptx->data ? err :
+				  gpumap_fail(ENOMEM, "the runner has no launch probes for it");
 }
 
 static int set_up(struct context *context)
 {
+	struct mapping launcher = { 0 };
 	struct gpumap_visit visit;
 	int err = gpumap_context_enter(&context->id, &visit);
 
 	if (err)
 		return err;
-	err = fetch_regions(&context->binding) ?: binding_open(&context->binding, GPUMAP_SIDE_GPU);
-	if (!err && runner_wants() & WANTS_LAUNCH_PROBES)
-		err = load_launcher(context);
+	context->binding.load = on_standby() ? visit_load_ptx : load_ptx;
+	/* The runner is asked first, since a visit holds the program's launches up as it loads. */
+	err = fetch_regions(&context->binding)	?:
+		      fetch_launcher(&launcher) ?:
+						  binding_open(&context->binding, GPUMAP_SIDE_GPU);
+	if (!err && launcher.data)
+		err = context->binding.load(launcher.data, &context->launcher) ?:
+			      find_launcher(context, context->launcher);
+	mapping_close(&launcher);
 	gpumap_context_leave(&visit);
 	if (!err)
 		context->binding.status->graphs_off = !tables_are_on();
@@ -129,7 +136,7 @@ static void report_probes_off(void)
 	report(PROBLEM_PROBES_OFF, "probes are off in a CUDA context: %s", gpumap_last_error());
 }
 
-/* Called locked. */
+/* Called locked, or by a visit's thread, while no other can change the list. */
 static struct context *find_or_make(void)
 {
 	struct gpumap_context id;
@@ -178,11 +185,23 @@ static struct context *look_up(void *handle)
 	return context;
 }
 
+static struct context *if_working(struct context *context)
+{
+	return context && !__atomic_load_n(&context->broken, __ATOMIC_RELAXED) ? context : NULL;
+}
+
+struct context *context_adopt(void)
+{
+	return if_working(find_or_make());
+}
+
 struct context *context_of(void *handle)
 {
 	uint64_t now = __atomic_load_n(&generation, __ATOMIC_ACQUIRE);
 	struct context *context = last_used.context;
 
+	if (on_standby())
+		return sees_runner ? if_working(standby_context(handle)) : NULL;
 	if (!context || last_used.generation != now || last_used.handle != handle) {
 		if (!handle || !(runner_wants() & WANTS_CONTEXTS) ||
 		    __atomic_load_n(&given_up, __ATOMIC_RELAXED))
@@ -192,7 +211,7 @@ struct context *context_of(void *handle)
 		last_used.handle = handle;
 		last_used.context = context;
 	}
-	return context && !__atomic_load_n(&context->broken, __ATOMIC_RELAXED) ? context : NULL;
+	return if_working(context);
 }
 
 struct context *context_current(void)
@@ -283,6 +302,24 @@ static void free_context(struct context *context)
 	for (size_t i = 0; i < MAX_REGIONS; i++)
 		gpumap_buf_free(binding->bufs[i]);
 	free(context);
+}
+
+void contexts_drop(void)
+{
+	struct gpumap_visit visit;
+	struct context *context;
+
+	while ((context = contexts_first())) {
+		contexts_lock();
+		__atomic_store_n(&contexts, context->next, __ATOMIC_RELEASE);
+		contexts_unlock();
+		if (context->launcher && !gpumap_context_gone(&context->id) &&
+		    !gpumap_context_enter(&context->id, &visit)) {
+			gpumap_cuda.cuModuleUnload(context->launcher);
+			gpumap_context_leave(&visit);
+		}
+		free_context(context);
+	}
 }
 
 void contexts_expire(void)

@@ -11,6 +11,7 @@ struct context {
 	/* Held to publish it, read its clock or end it. Only its holder takes it off the list. */
 	pthread_mutex_t lock;
 	struct binding binding;
+	void *launcher;
 	void *before, *after; /* the launcher's kernels; NULL without launch probes */
 	struct context *next;
 };
@@ -30,6 +31,10 @@ struct context *contexts_first(void);
 struct context *context_current(void);
 /* The same for any handle of the driver's. */
 struct context *context_of(void *handle);
+/* For a visit's thread, since on standby those two set nothing up. As context_current(). */
+struct context *context_adopt(void);
+/* For that thread too, in a quiet moment: takes out of every context all that is ours. */
+void contexts_drop(void);
 /* The one whose launcher @function belongs to, or NULL. */
 struct context *context_of_launcher(void *function);
 /* To be called before work with probes is launched in it. */
@@ -58,6 +63,8 @@ void tables_forget(const struct context *context);
 
 /* publish.c. From now on, publishes at an interval, and flushes when the process ends. */
 void publisher_start(void);
+/* Until it is started again. */
+void publisher_stop(void);
 /* Is the process ending under kernels, which the driver will not wait for, but the publisher does? */
 bool publisher_is_stuck(void);
 /* With the context's lock: reads the GPU's clock, and reports it if that fails. */

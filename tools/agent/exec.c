@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "tools/wire/visit.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define RUNNER RUNNER_VARIABLE "="
@@ -34,12 +35,12 @@ static struct {
 
 static __attribute__((constructor)) void prepare(void)
 {
-	const char *name = getenv(RUNNER_VARIABLE);
+	const char *name = getenv(RUNNER_VARIABLE) ?: STANDBY;
 	static Dl_info info;
 
 	if (next.execve)
 		return;
-	if (name && dladdr(runner, &info)) {
+	if (dladdr(runner, &info)) {
 		snprintf(runner, sizeof(runner), RUNNER "%s", name);
 		agent = info.dli_fname;
 		lstat(agent, &agent_at_load);

@@ -6,6 +6,7 @@
 
 #include "hooks.h"
 #include "launch.h"
+#include "standby/standby.h"
 #include "tools/wire/bundle.h"
 
 #define BUCKET_BITS 10
@@ -14,14 +15,6 @@
 /* The keys of a launch's `extra`. */
 #define EXTRA_BUFFER ((void *)1)
 #define EXTRA_SIZE ((void *)2)
-
-struct description {
-	struct kernel_probes probes;
-	unsigned int param_count;
-	struct {
-		uint16_t offset, size;
-	} params[GPU_ARG_WORDS];
-};
 
 /* As it is in one context. With none, the record keeps the name. */
 struct function {
@@ -62,7 +55,19 @@ void functions_expire(void)
 	__atomic_fetch_add(&era, 1, __ATOMIC_RELAXED);
 }
 
-/* Called locked. A record is never freed, but the driver uses its handles again. */
+void functions_forget(void)
+{
+	functions_expire();
+	any_probed = false;
+	for (size_t i = 0; i < 1 << BUCKET_BITS; i++) {
+		for (struct function *function; (function = buckets[i]); free(function)) {
+			buckets[i] = function->next;
+			free(function->name);
+		}
+	}
+}
+
+/* Called locked. A record lasts as long as the runner, and the driver uses its handles again. */
 static struct function *record_of(void *handle, const struct context *context)
 {
 	struct function **bucket = &buckets[hash_of(handle, BUCKET_BITS)];
@@ -139,14 +144,16 @@ HOOK(cuKernelGetFunction, , 12000, void **function, void *kernel)
 {
 	int result = REAL(cuKernelGetFunction, function, kernel);
 
-	if (!result)
+	if (!result) {
 		context_current();
+		standby_derived(*function, kernel);
+	}
 	if (!result && must_remember_names())
 		remember_name(*function, remembered_name(kernel));
 	return result;
 }
 
-static void read_params(void *handle, bool is_kernel, struct description *description)
+void function_read_params(void *handle, bool is_kernel, struct description *description)
 {
 	__typeof__(agent_calls()->cuFuncGetParamInfo) get =
 		is_kernel ? agent_calls()->cuKernelGetParamInfo : agent_calls()->cuFuncGetParamInfo;
@@ -196,9 +203,9 @@ static bool fill_table(struct context *context, void *handle, bool is_kernel, co
 	return true;
 }
 
-static bool ask_about(const char *name, bool unpatched, struct kernel_probes *probes)
+bool function_ask(const char *name, struct kernel_request about, struct kernel_probes *probes)
 {
-	struct request request = { .type = REQUEST_KERNEL, .kernel.unpatched = unpatched };
+	struct request request = { .type = REQUEST_KERNEL, .kernel = about };
 	int fd = memfd_of(name, strlen(name) + 1), err;
 	union reply reply;
 
@@ -211,6 +218,9 @@ static bool ask_about(const char *name, bool unpatched, struct kernel_probes *pr
 	if (!err)
 		*probes = reply.kernel.probes;
 	close(fd);
+	if (has_probes(probes) && !__atomic_exchange_n(&any_probed, true, __ATOMIC_RELAXED) &&
+	    has_one_connection())
+		report_problem(ONE_CONNECTION_PROBLEM);
 	/* A runner that has gone will not come back. */
 	return !err || err == -ECONNREFUSED || err == -EPERM;
 }
@@ -233,14 +243,12 @@ static bool learn(void *handle, struct context *context, struct description *des
 		return true;
 	}
 
-	answered = ask_about(name, unpatched, &description->probes);
+	answered = function_ask(name, (struct kernel_request){ .unpatched = unpatched },
+				&description->probes);
 	free(remembered);
 	if (has_probes(&description->probes)) {
-		if (!__atomic_exchange_n(&any_probed, true, __ATOMIC_RELAXED) &&
-		    has_one_connection())
-			report_problem(ONE_CONNECTION_PROBLEM);
 		load_now(handle, is_kernel);
-		read_params(handle, is_kernel, description);
+		function_read_params(handle, is_kernel, description);
 	}
 	return answered;
 }
@@ -318,7 +326,10 @@ struct kernel_probes launch_describe(const struct launch *launch, struct launch_
 
 	if (!launch->function)
 		return (struct kernel_probes){ 0 };
-	look_up(launch, &description);
+	if (launch->description)
+		description = *launch->description;
+	else
+		look_up(launch, &description);
 	if (!has_probes(&description.probes))
 		return description.probes;
 	*block = (struct launch_block){ .ctx.kernel = description.probes.kernel,

@@ -35,7 +35,7 @@ static bool describe(void *node, const struct cuda_kernel_node *kernel, struct c
 		     struct launch_block *block)
 {
 	struct launch launch = { kernel->function ? kernel->function : kernel->kernel,
-				 kernel->shape, kernel->params, kernel->extra, context };
+				 kernel->shape, kernel->params, kernel->extra, .context = context };
 	struct kernel_probes probes = launch_describe(&launch, block);
 
 	if (!context || !has_probes(&probes)) {

@@ -5,6 +5,7 @@
  */
 #include "hooks.h"
 #include "launch.h"
+#include "standby/standby.h"
 #include "stream.h"
 #include "tools/wire/notes.h"
 
@@ -167,46 +168,59 @@ static int close_bracket(struct bracket *bracket, int result)
 	void *function, unsigned int gx, unsigned int gy, unsigned int gz, unsigned int bx, \
 		unsigned int by, unsigned int bz, unsigned int shared, void *stream, void **params
 #define SHAPE_ARGS function, gx, gy, gz, bx, by, bz, shared, stream, params
-#define SHAPED(extra)      \
-	(&(struct launch){ \
-		function, { { gx, gy, gz }, { bx, by, bz }, shared }, params, extra, NULL })
+#define SHAPED(extra)                                                  \
+	(&(struct launch){ function,                                   \
+			   { { gx, gy, gz }, { bx, by, bz }, shared }, \
+			   params,                                     \
+			   extra,                                      \
+			   .context = NULL })
+
+/* The whole of a hook. A visit may have @call made with another `function`, and then once more. */
+#define BRACKETED(described, stream, call)                                \
+	({                                                                \
+		struct launch *launch = described;                        \
+		struct passage passage;                                   \
+		struct bracket bracket;                                   \
+		int result;                                               \
+                                                                          \
+		standby_before(&passage, launch, stream);                 \
+		open_bracket(&bracket, launch, stream);                   \
+		do {                                                      \
+			function = launch ? launch->function : function;  \
+			result = call;                                    \
+		} while (standby_retry(&passage, launch, result));        \
+		standby_after(&passage, close_bracket(&bracket, result)); \
+		result;                                                   \
+	})
 
 /* @usual is the stream that NULL stands for. */
-#define LAUNCH_HOOKS(suffix, first, usual)                                                       \
-	HOOK(cuLaunchKernel, suffix, first, SHAPE_PARAMS, void **extra)                          \
-	{                                                                                        \
-		struct bracket bracket;                                                          \
-                                                                                                 \
-		open_bracket(&bracket, SHAPED(extra), stream ? stream : usual);                  \
-		return close_bracket(&bracket, REAL(cuLaunchKernel##suffix, SHAPE_ARGS, extra)); \
-	}                                                                                        \
-	HOOK(cuLaunchCooperativeKernel, suffix, 9000, SHAPE_PARAMS)                              \
-	{                                                                                        \
-		struct bracket bracket;                                                          \
-                                                                                                 \
-		open_bracket(&bracket, SHAPED(NULL), stream ? stream : usual);                   \
-		return close_bracket(&bracket,                                                   \
-				     REAL(cuLaunchCooperativeKernel##suffix, SHAPE_ARGS));       \
-	}                                                                                        \
-	HOOK(cuLaunchKernelEx, suffix, 11060, const struct cuda_launch_config *config,           \
-	     void *function, void **params, void **extra)                                        \
-	{                                                                                        \
-		struct bracket bracket;                                                          \
-                                                                                                 \
-		if (!config)                                                                     \
-			return REAL(cuLaunchKernelEx##suffix, config, function, params, extra);  \
-		open_bracket(&bracket,                                                           \
-			     &(struct launch){ function, config->shape, params, extra, NULL },   \
-			     config->stream ? config->stream : usual);                           \
-		return close_bracket(&bracket, REAL(cuLaunchKernelEx##suffix, config, function,  \
-						    params, extra));                             \
-	}                                                                                        \
-	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                            \
-	{                                                                                        \
-		struct bracket bracket;                                                          \
-                                                                                                 \
-		open_bracket(&bracket, NULL, stream ? stream : usual);                           \
-		return close_bracket(&bracket, REAL(cuGraphLaunch##suffix, graph, stream));      \
+#define LAUNCH_HOOKS(suffix, first, usual)                                                         \
+	HOOK(cuLaunchKernel, suffix, first, SHAPE_PARAMS, void **extra)                            \
+	{                                                                                          \
+		return BRACKETED(SHAPED(extra), stream ? stream : usual,                           \
+				 REAL(cuLaunchKernel##suffix, SHAPE_ARGS, extra));                 \
+	}                                                                                          \
+	HOOK(cuLaunchCooperativeKernel, suffix, 9000, SHAPE_PARAMS)                                \
+	{                                                                                          \
+		return BRACKETED(SHAPED(NULL), stream ? stream : usual,                            \
+				 REAL(cuLaunchCooperativeKernel##suffix, SHAPE_ARGS));             \
+	}                                                                                          \
+	HOOK(cuLaunchKernelEx, suffix, 11060, const struct cuda_launch_config *config,             \
+	     void *function, void **params, void **extra)                                          \
+	{                                                                                          \
+		if (!config)                                                                       \
+			return REAL(cuLaunchKernelEx##suffix, config, function, params, extra);    \
+		return BRACKETED((&(struct launch){ function, config->shape, params, extra,        \
+						    .context = NULL }),                            \
+				 config->stream ? config->stream : usual,                          \
+				 REAL(cuLaunchKernelEx##suffix, config, function, params, extra)); \
+	}                                                                                          \
+	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                              \
+	{                                                                                          \
+		void *function = NULL;                                                             \
+                                                                                                   \
+		return BRACKETED(NULL, stream ? stream : usual,                                    \
+				 REAL(cuGraphLaunch##suffix, graph, stream));                      \
 	}
 
 LAUNCH_HOOKS(, 4000, NULL)
@@ -217,6 +231,7 @@ static void report_missed(const char *call, bool *told)
 {
 	struct context *context = context_current();
 
+	visit_missed();
 	if (context) {
 		tables_fill(context, NULL, NULL);
 		context_prepare(context);

@@ -7,6 +7,15 @@
 
 struct in_flight;
 
+/* What a function's launches need to know of it. */
+struct description {
+	struct kernel_probes probes;
+	unsigned int param_count;
+	struct {
+		uint16_t offset, size;
+	} params[GPU_ARG_WORDS];
+};
+
 /* A launch, whichever call or graph node it comes from. */
 struct launch {
 	void *function; /* a CUfunction or a CUkernel */
@@ -14,6 +23,7 @@ struct launch {
 	void **params;
 	void **extra;
 	struct context *context; /* that it will run in; NULL if probes cannot */
+	const struct description *description; /* NULL unless a visit has it ready */
 };
 
 static inline size_t hash_of(const void *handle, unsigned int bits)
@@ -33,6 +43,9 @@ static inline uint64_t running_address(const struct context *context, const void
  * time in each context, the runner is told of the kernel, and its library gets its table.
  */
 struct kernel_probes launch_describe(const struct launch *launch, struct launch_block *block);
+/* The two halves of a description, for a visit. False if the runner is to be asked again. */
+bool function_ask(const char *name, struct kernel_request about, struct kernel_probes *probes);
+void function_read_params(void *handle, bool is_kernel, struct description *description);
 /* Has some kernel had them yet? Those that are timed inside need none. */
 bool any_launch_probes(void);
 

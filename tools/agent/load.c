@@ -2,26 +2,30 @@
 /* Hooks the loaders: a patched module takes the original's place, which stays the way out. */
 #include "hooks.h"
 #include "load.h"
+#include "standby/standby.h"
+
+/* @call loads the original. */
+#define LOAD(load, call) (load_patched(load) ? 0 : standby_loaded(load, call))
 
 HOOK(cuModuleLoad, , 2000, void **module, const char *path)
 {
-	return load_patched(&(struct load){ module, .path = path }) ?
-		       0 :
-		       REAL(cuModuleLoad, module, path);
+	struct load load = { module, .path = path };
+
+	return LOAD(&load, REAL(cuModuleLoad, module, path));
 }
 
 HOOK(cuModuleLoadData, , 2000, void **module, const void *image)
 {
-	return load_patched(&(struct load){ module, .image = image }) ?
-		       0 :
-		       REAL(cuModuleLoadData, module, image);
+	struct load load = { module, .image = image };
+
+	return LOAD(&load, REAL(cuModuleLoadData, module, image));
 }
 
 HOOK(cuModuleLoadFatBinary, , 2000, void **module, const void *image)
 {
-	return load_patched(&(struct load){ module, .image = image }) ?
-		       0 :
-		       REAL(cuModuleLoadFatBinary, module, image);
+	struct load load = { module, .image = image };
+
+	return LOAD(&load, REAL(cuModuleLoadFatBinary, module, image));
 }
 
 HOOK(cuModuleLoadDataEx, , 2010, void **module, const void *image, unsigned int count, int *options,
@@ -30,29 +34,26 @@ HOOK(cuModuleLoadDataEx, , 2010, void **module, const void *image, unsigned int 
 	struct load load = { module, .image = image, .jit_options = options, .jit_values = values,
 			     .jit_count = count };
 
-	return load_patched(&load) ?
-		       0 :
-		       REAL(cuModuleLoadDataEx, module, image, count, options, values);
+	return LOAD(&load, REAL(cuModuleLoadDataEx, module, image, count, options, values));
 }
 
-#define LIBRARY_HOOK(name, source)                                                                \
-	HOOK(name, , 12000, void **library, const void *source, int *jit_options,                 \
-	     void **jit_values, unsigned int jit_count, int *options, void **values,              \
-	     unsigned int count)                                                                  \
-	{                                                                                         \
-		struct load load = { library,                                                     \
-				     true,                                                        \
-				     .source = (source),                                          \
-				     .jit_options = jit_options,                                  \
-				     options,                                                     \
-				     jit_values,                                                  \
-				     values,                                                      \
-				     jit_count,                                                   \
-				     count };                                                     \
-                                                                                                  \
-		return load_patched(&load) ? 0 :                                                  \
-					     REAL(name, library, source, jit_options, jit_values, \
-						  jit_count, options, values, count);             \
+#define LIBRARY_HOOK(name, source)                                                                 \
+	HOOK(name, , 12000, void **library, const void *source, int *jit_options,                  \
+	     void **jit_values, unsigned int jit_count, int *options, void **values,               \
+	     unsigned int count)                                                                   \
+	{                                                                                          \
+		struct load load = { library,                                                      \
+				     true,                                                         \
+				     .source = (source),                                           \
+				     .jit_options = jit_options,                                   \
+				     options,                                                      \
+				     jit_values,                                                   \
+				     values,                                                       \
+				     jit_count,                                                    \
+				     count };                                                      \
+                                                                                                   \
+		return LOAD(&load, REAL(name, library, source, jit_options, jit_values, jit_count, \
+					options, values, count));                                  \
 	}
 
 LIBRARY_HOOK(cuLibraryLoadData, image)
@@ -62,8 +63,10 @@ LIBRARY_HOOK(cuLibraryLoadFromFile, path)
 	HOOK(name, , since, void *handle)                     \
 	{                                                     \
 		struct mapping image = tables_remove(handle); \
-		int result = REAL(name, handle);              \
+		int result;                                   \
                                                               \
+		standby_unloading(handle);                    \
+		result = REAL(name, handle);                  \
 		mapping_close(&image);                        \
 		return result;                                \
 	}

@@ -16,9 +16,10 @@
 #define FLUSH_TIMEOUT_MS 1000
 
 static pid_t owner; /* the process that has the thread */
+static pthread_t thread;
 static sem_t asked, done;
 static int exiting;
-static bool stuck;
+static bool stuck, stopping;
 
 static bool is_working(const struct context *context)
 {
@@ -63,12 +64,15 @@ static bool wait_for(sem_t *semaphore, long ms)
 
 static void *publish(void *unused)
 {
+	sees_runner = true;
 	for (;;) {
 		bool flush = wait_for(&asked, PUBLISH_INTERVAL_MS);
 		/* The driver is about to shut down, and must not be called while it does. */
 		bool last = flush && __atomic_load_n(&exiting, __ATOMIC_RELAXED);
 		struct context *context = NULL;
 
+		if (__atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
+			return unused;
 		/* Also before a flush, whose kernels may not end in time. */
 		while ((context = context_hold_next(context))) {
 			publisher_publish(context, false);
@@ -114,21 +118,33 @@ void publisher_flush(void)
 	flush(false);
 }
 
-/* Called with the contexts' lock. */
+/* Called with the contexts' lock, or by a visit's thread. */
 void publisher_start(void)
 {
-	pthread_t thread;
+	static bool watches_exit;
 
 	if (owner == getpid())
 		return;
+	stopping = false;
 	sem_init(&asked, 0, 0);
 	sem_init(&done, 0, 0);
 	if (gpumap_thread_start(&thread, "gpumap", publish, NULL))
 		return report_problem("maps are not published: %s", gpumap_last_error());
-	pthread_detach(thread);
 	__atomic_store_n(&owner, getpid(), __ATOMIC_RELEASE);
 	/* Registered after the handlers of the driver and the runtime, so it runs before them. */
-	atexit(flush_at_exit);
+	if (!watches_exit)
+		watches_exit = !atexit(flush_at_exit);
+}
+
+void publisher_stop(void)
+{
+	if (__atomic_exchange_n(&owner, 0, __ATOMIC_ACQ_REL) != getpid())
+		return;
+	__atomic_store_n(&stopping, true, __ATOMIC_RELEASE);
+	sem_post(&asked);
+	pthread_join(thread, NULL);
+	/* For a flush that has just been asked for. */
+	sem_post(&done);
 }
 
 /* The next definition is found at load, for dlsym is not safe after vfork or in a handler. */

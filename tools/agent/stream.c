@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "hooks.h"
+#include "standby/standby.h"
 #include "stream.h"
 
 /* The thread whose turn it is may be held up by a kernel that waits for our launch. */
@@ -124,7 +125,7 @@ void turn_take(struct turn *turn, const struct context *context, void *stream)
 			"a thread launched while another was held up on the same stream, so a kernel's time may include another's");
 }
 
-bool turn_take_for_copy(struct turn *turn, void *stream)
+static bool take_for_copy(struct turn *turn, void *stream)
 {
 	if (!(runner_wants() & WANTS_LAUNCH_PROBES) || !threads_take_turns() ||
 	    stream_is_capturing(stream))
@@ -132,6 +133,15 @@ bool turn_take_for_copy(struct turn *turn, void *stream)
 	turn_take(turn, context_of(stream_context(stream)), stream);
 	__atomic_store_n(&turn->over_ns, gpumap_clock_ns() + COPY_QUEUING_NS, __ATOMIC_RELAXED);
 	return true;
+}
+
+bool turn_take_for_copy(struct turn *turn, void *stream)
+{
+	bool is_visited = visit_glance(), taken = take_for_copy(turn, stream);
+
+	if (is_visited)
+		visit_leave();
+	return taken;
 }
 
 void turn_end(struct turn *turn)

@@ -9,6 +9,7 @@
 
 #include "context.h"
 #include "hooks.h"
+#include "standby/standby.h"
 
 #define MAX_DEVICES 64
 
@@ -60,28 +61,39 @@ static bool take_reference(void *handle, int *device)
 	return found;
 }
 
-/* Before a call that ends the context @handle. Returns what end() must be given. */
-static struct context *begin(void *handle)
-{
-	struct context *context = context_hold(handle);
+struct ending {
+	void *handle;
+	struct context *held;
+};
 
+/* Before a call that ends the context @handle. Returns what end() must be given. */
+static struct ending begin(void *handle)
+{
+	struct context *context;
+
+	standby_hold();
+	context = context_hold(handle);
 	if (context) {
 		publisher_publish(context, true);
 		window_forget(context);
 	}
-	return context;
+	return (struct ending){ handle, context };
 }
 
 /* Passes on @result. */
-static int end(struct context *held, int result, bool destroys)
+static int end(struct ending ending, int result, bool destroys)
 {
-	contexts_sweep(held, destroys && !result);
+	standby_ended(ending.handle);
+	contexts_sweep(ending.held, destroys && !result);
+	standby_release();
 	return result;
 }
 
 static void *primary_of(int device)
 {
-	return contexts_first() ? gpumap_context_primary(device) : NULL;
+	return contexts_first() || (door_is_open() && !gpumap_cuda_open()) ?
+		       gpumap_context_primary(device) :
+		       NULL;
 }
 
 /* Is this the last reference to @device's primary context? One too many is the driver's to refuse. */
@@ -102,41 +114,41 @@ HOOK(cuDevicePrimaryCtxRetain, , 7000, void **context, int device)
 	return embedded_search(reserve_in(context, result), context);
 }
 
-#define RELEASE_HOOK(suffix, since)                                                       \
-	HOOK(cuDevicePrimaryCtxRelease, suffix, since, int device)                        \
-	{                                                                                 \
-		struct context *held;                                                     \
-                                                                                          \
-		if (!drop_primary(device) || publisher_is_stuck())                        \
-			return REAL(cuDevicePrimaryCtxRelease##suffix, device);           \
-		held = begin(primary_of(device));                                         \
-		return end(held, REAL(cuDevicePrimaryCtxRelease##suffix, device), false); \
+#define RELEASE_HOOK(suffix, since)                                                         \
+	HOOK(cuDevicePrimaryCtxRelease, suffix, since, int device)                          \
+	{                                                                                   \
+		struct ending ending;                                                       \
+                                                                                            \
+		if (!drop_primary(device) || publisher_is_stuck())                          \
+			return REAL(cuDevicePrimaryCtxRelease##suffix, device);             \
+		ending = begin(primary_of(device));                                         \
+		return end(ending, REAL(cuDevicePrimaryCtxRelease##suffix, device), false); \
 	}
 
 RELEASE_HOOK(, 7000)
 RELEASE_HOOK(_v2, 11000)
 
-#define RESET_HOOK(suffix, since)                                                       \
-	HOOK(cuDevicePrimaryCtxReset, suffix, since, int device)                        \
-	{                                                                               \
-		struct context *held = begin(primary_of(device));                       \
-                                                                                        \
-		return end(held, REAL(cuDevicePrimaryCtxReset##suffix, device), false); \
+#define RESET_HOOK(suffix, since)                                                         \
+	HOOK(cuDevicePrimaryCtxReset, suffix, since, int device)                          \
+	{                                                                                 \
+		struct ending ending = begin(primary_of(device));                         \
+                                                                                          \
+		return end(ending, REAL(cuDevicePrimaryCtxReset##suffix, device), false); \
 	}
 
 RESET_HOOK(, 7000)
 RESET_HOOK(_v2, 11000)
 
-#define DESTROY_HOOK(suffix, since)                                          \
-	HOOK(cuCtxDestroy, suffix, since, void *context)                     \
-	{                                                                    \
-		struct context *held;                                        \
-		int device;                                                  \
-                                                                             \
-		while (take_reference(context, &device))                     \
-			;                                                    \
-		held = begin(context);                                       \
-		return end(held, REAL(cuCtxDestroy##suffix, context), true); \
+#define DESTROY_HOOK(suffix, since)                                            \
+	HOOK(cuCtxDestroy, suffix, since, void *context)                       \
+	{                                                                      \
+		struct ending ending;                                          \
+		int device;                                                    \
+                                                                               \
+		while (take_reference(context, &device))                       \
+			;                                                      \
+		ending = begin(context);                                       \
+		return end(ending, REAL(cuCtxDestroy##suffix, context), true); \
 	}
 
 DESTROY_HOOK(, 2000)
@@ -153,13 +165,13 @@ HOOK(cuCtxAttach, , 2000, void **context, unsigned int flags)
 
 HOOK(cuCtxDetach, , 2000, void *context)
 {
-	struct context *held;
+	struct ending ending;
 	int device;
 
 	if (take_reference(context, &device))
 		return REAL(cuCtxDetach, context);
-	held = begin(context);
-	return end(held, REAL(cuCtxDetach, context), false);
+	ending = begin(context);
+	return end(ending, REAL(cuCtxDetach, context), false);
 }
 
 HOOK(cuGreenCtxCreate, , 12040, void **green, void *resources, int device, unsigned int flags)
@@ -175,13 +187,17 @@ HOOK(cuGreenCtxCreate, , 12040, void **green, void *resources, int device, unsig
 
 HOOK(cuGreenCtxDestroy, , 12040, void *green)
 {
-	int device = -1;
+	int device = -1, result;
 
 	if (take_reference(green, &device) && drop_primary(device) && !publisher_is_stuck()) {
-		struct context *held = begin(primary_of(device));
+		struct ending ending = begin(primary_of(device));
 
-		return end(held, REAL(cuGreenCtxDestroy, green), false);
+		return end(ending, REAL(cuGreenCtxDestroy, green), false);
 	}
 	contexts_expire();
-	return REAL(cuGreenCtxDestroy, green);
+	standby_hold();
+	result = REAL(cuGreenCtxDestroy, green);
+	standby_ended(NULL);
+	standby_release();
+	return result;
 }

@@ -45,6 +45,12 @@ struct options {
 	char **command; /* what follows "--", up to a NULL; NULL if nothing does */
 };
 
+/* Does the probe go into a program, and not around the empty kernel of `gpumap exec`? */
+static inline bool has_target(const struct options *options)
+{
+	return options->command || options->pid;
+}
+
 /* A subcommand returns the exit status, or a negative errno. */
 struct command {
 	const char *name;
@@ -85,6 +91,7 @@ int assemble_main(char *const *argv);
 int cmd_doctor(const struct options *options);
 int cmd_probes(const struct options *options);
 int cmd_run(const struct options *options);
+int cmd_standby(const struct options *options);
 int cmd_exec(const struct options *options);
 int cmd_check(const struct options *options);
 int cmd_kernels(const struct options *options);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "output/metrics.h"
 #include "output/progress.h"
 #include "output/output.h"
 #include "target.h"
@@ -22,47 +21,22 @@ enum {
 /* Helpers that end when their parent does, as Python's do, get this long. */
 #define LEFTOVER_WAIT_NS NS_PER_S
 
-/* Times of gpumap_clock_ns(), UINT64_MAX for never. */
 struct timers {
-	uint64_t start, print, stop;
+	uint64_t stop; /* a time of gpumap_clock_ns(), or UINT64_MAX for never */
 	int signal; /* that was last sent to end the target */
 };
 
-static uint64_t after(uint64_t now, uint64_t wait)
-{
-	return wait ? now + wait : UINT64_MAX;
-}
-
-static int wait_ms(const struct timers *timers)
-{
-	uint64_t now = gpumap_clock_ns(),
-		 next = timers->print < timers->stop ? timers->print : timers->stop;
-	uint64_t wait = next > now ? (next - now) / NS_PER_MS + 1 : 0;
-
-	return wait < PUBLISH_INTERVAL_MS ? (int)wait : PUBLISH_INTERVAL_MS;
-}
-
-static uint64_t interval_of(const struct options *options)
-{
-	return options->interval_ns ?: options->metrics ? METRICS_INTERVAL_NS : 0;
-}
-
 static void run_timers(struct session *session, const struct target *target, struct timers *timers)
 {
-	uint64_t now = gpumap_clock_ns(), interval = interval_of(session->options);
+	uint64_t now = gpumap_clock_ns();
 
 	if (now >= timers->stop) {
 		timers->signal = timers->signal ? SIGKILL : SIGTERM;
 		timers->stop = now + GRACE_NS;
-		timers->print = UINT64_MAX;
+		session->due_ns = UINT64_MAX;
 		kill(target->pid, timers->signal);
-	} else if (interval && now >= timers->print) {
-		if (session->options->interval_ns)
-			dump_maps(session, now - timers->start);
-		metrics_write(session, true);
-		timers->print += ((gpumap_clock_ns() - timers->print) / interval + 1) * interval;
 	}
-	progress_tick();
+	session_tick(session);
 }
 
 static void dispatch(struct session *session, struct target *target, int timeout_ms)
@@ -124,13 +98,12 @@ static void tell_leftovers(struct session *session)
 
 static void serve(struct session *session, struct target *target)
 {
-	uint64_t now = gpumap_clock_ns(), deadline;
-	struct timers timers = { now, after(now, interval_of(session->options)),
-				 after(now, session->options->duration_ns), 0 };
+	uint64_t duration = session->options->duration_ns, deadline;
+	struct timers timers = { duration ? session->start_ns + duration : UINT64_MAX, 0 };
 
 	while (!target->ended) {
 		run_timers(session, target, &timers);
-		dispatch(session, target, wait_ms(&timers));
+		dispatch(session, target, session_wait_ms(session, timers.stop));
 	}
 	deadline = gpumap_clock_ns() + LEFTOVER_WAIT_NS;
 	while (find_leftovers(session, target) && !target->interrupted &&
@@ -200,11 +173,33 @@ static int run(struct session *session)
 	return report(session, status);
 }
 
+static int check_visit(const struct options *options)
+{
+	if (options->command || !options->operands.count)
+		return gpumap_fail(
+			EINVAL, "usage: gpumap run [OPTION]... PROBE --pid PID, with no command");
+	if (options->memory.pin || options->memory.spill || options->memory.reserve)
+		return gpumap_fail(
+			EINVAL,
+			"--pin, --spill and --reserve last as long as the program, so they cannot go with --pid");
+	if (options->skip || options->count)
+		return gpumap_fail(
+			EINVAL,
+			"--skip and --count cannot go with --pid: choose launches with -d and -k");
+	if (options->pid > INT32_MAX)
+		return gpumap_fail(ESRCH, "there is no process %u", options->pid);
+	return 0;
+}
+
 int cmd_run(const struct options *options)
 {
 	bool serves = options->memory.pin || options->memory.spill;
 	struct session session;
 
+	if (options->pid)
+		return check_visit(options) ?:
+			       session_close(&session, session_open(&session, options) ?:
+							       run_visit(&session));
 	if (options->memory.reserve && !serves)
 		return gpumap_fail(EINVAL,
 				   "nothing would use --reserve: add --spill, --pin or both");

@@ -16,7 +16,6 @@
 #include "tools/runner/cache.h"
 #include "tools/wire/message.h"
 
-#define AGENT "lib/gpumap/agent.so"
 #define SPECIAL " :$"
 
 static bool is_same_file(const char *a, const char *b)

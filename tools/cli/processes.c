@@ -32,25 +32,60 @@ bool process_read(pid_t pid, struct process *process)
 	if (!start || !end || strlen(end) < strlen(") S 1"))
 		return false;
 	*process = (struct process){ .pid = pid,
-				     .parent = (pid_t)strtol(end + strlen(") S "), NULL, 10) };
+				     .parent = (pid_t)strtol(end + strlen(") S "), NULL, 10),
+				     .has_ended = end[2] == 'Z' };
 	snprintf(process->name, sizeof(process->name), "%.*s", (int)(end - start - 1), start + 1);
 	return true;
 }
 
-bool process_opted_out(pid_t pid)
+char *process_runner(pid_t pid)
 {
 	FILE *file = proc_open(pid, "environ");
-	char *variable = NULL;
+	char *variable = NULL, *value = NULL;
+	size_t size = 0;
+
+	if (!file)
+		return NULL;
+	while (!value && getdelim(&variable, &size, 0, file) > 0)
+		if (!strncmp(variable, RUNNER_VARIABLE "=", strlen(RUNNER_VARIABLE "=")))
+			value = must(strdup(variable + strlen(RUNNER_VARIABLE "=")));
+	free(variable);
+	fclose(file);
+	return value;
+}
+
+bool process_opted_out(pid_t pid)
+{
+	char *runner = process_runner(pid);
+	bool found = runner && !*runner;
+
+	free(runner);
+	return found;
+}
+
+int process_has_mapped(pid_t pid, const char *path)
+{
+	FILE *file = proc_open(pid, "maps");
+	char *line = NULL;
 	bool found = false;
 	size_t size = 0;
 
 	if (!file)
-		return false;
-	while (!found && getdelim(&variable, &size, 0, file) > 0)
-		found = !strcmp(variable, RUNNER_VARIABLE "=");
-	free(variable);
+		return -errno;
+	while (!found && getline(&line, &size, file) > 0)
+		found = strstr(line, path);
+	free(line);
 	fclose(file);
 	return found;
+}
+
+bool process_descends(pid_t pid, pid_t ancestor)
+{
+	struct process process;
+
+	while (pid != ancestor && process_read(pid, &process))
+		pid = process.parent;
+	return pid == ancestor;
 }
 
 struct process *processes_find(const struct processes *processes, pid_t pid)

@@ -62,6 +62,7 @@ int session_open(struct session *session, const struct options *options)
 				    .skip = options->skip,
 				    .count = options->count,
 				    .memory = options->memory,
+				    .visits = options->pid,
 				    .list_kernels = options->list_kernels };
 	int err;
 
@@ -73,8 +74,39 @@ int session_open(struct session *session, const struct options *options)
 	return err ?: open_outputs(session);
 }
 
+static uint64_t interval_of(const struct options *options)
+{
+	return options->interval_ns ?: options->metrics ? METRICS_INTERVAL_NS : 0;
+}
+
+void session_tick(struct session *session)
+{
+	uint64_t now = gpumap_clock_ns(), interval = interval_of(session->options);
+
+	progress_tick();
+	if (!interval || now < session->due_ns)
+		return;
+	if (session->options->interval_ns)
+		dump_maps(session, now - session->start_ns);
+	metrics_write(session, true);
+	session->due_ns += ((gpumap_clock_ns() - session->due_ns) / interval + 1) * interval;
+}
+
+int session_wait_ms(const struct session *session, uint64_t deadline)
+{
+	uint64_t now = gpumap_clock_ns(),
+		 next = session->due_ns < deadline ? session->due_ns : deadline;
+	uint64_t wait = next > now ? (next - now) / NS_PER_MS + 1 : 0;
+
+	return wait < PUBLISH_INTERVAL_MS ? (int)wait : PUBLISH_INTERVAL_MS;
+}
+
 void session_begin(struct session *session)
 {
+	uint64_t interval = interval_of(session->options);
+
+	session->start_ns = gpumap_clock_ns();
+	session->due_ns = interval ? session->start_ns + interval : UINT64_MAX;
 	output_file_begin(&session->file);
 	trace_begin(session);
 }

@@ -26,6 +26,7 @@ struct session {
 	struct trace *trace; /* NULL without --trace */
 	struct metrics *metrics; /* NULL without --metrics */
 	__typeof__(gpumap_consume) *consume; /* NULL without --consumer */
+	uint64_t start_ns, due_ns; /* of the run, and of its next interval or UINT64_MAX */
 	vec(char *) problems;
 	struct processes leftovers; /* that outlived the command */
 };
@@ -34,6 +35,10 @@ struct session {
 int session_open(struct session *session, const struct options *options);
 /* The run has started, so its results now replace what the output files held. */
 void session_begin(struct session *session);
+/* Prints the maps and writes the metrics, if that is due. */
+void session_tick(struct session *session);
+/* How long the caller may sleep before the next tick, or before its own @deadline. */
+int session_wait_ms(const struct session *session, uint64_t deadline);
 /* Returns @status, unless the output could not be written. */
 int session_close(struct session *session, int status);
 
@@ -45,6 +50,9 @@ void session_problem(struct session *session, const char *fmt, ...) __printf(2, 
  * and returns false, with the status to exit with.
  */
 bool run_target(struct session *session, int *status);
+
+/* visit.c. Probes the process of --pid and its workers, and lets go. Returns as a subcommand does. */
+int run_visit(struct session *session);
 
 /* consumer.c. Sends the events of every ring to the library in @file instead. */
 int consumer_open(struct session *session, const char *file);

@@ -6,6 +6,8 @@
 #include "processes.h"
 #include "tools/runner/runner.h"
 
+#define AGENT "lib/gpumap/agent.so"
+
 struct target {
 	pid_t pid;
 	int signals; /* readable when target_dispatch() has something to do */

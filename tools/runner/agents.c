@@ -16,6 +16,31 @@ struct exchange {
 	int patched;
 };
 
+static void keep_out_of(struct kernel *kernel, const char *why)
+{
+	kernel_set_why_no_ptx(kernel, why);
+	kernel->has_ptx = false;
+	free(kernel->why_no_splice);
+	kernel->why_no_splice = NULL;
+}
+
+/* A visit leaves the original in place, and launches a copy's kernels. */
+static void refuse_if_uncopyable(struct runner *runner, struct load *load)
+{
+	struct patched_module *record = &runner->attacher.modules.at[load->module];
+	struct blob bundle = { 0 };
+
+	if (blob_map(load->fd, &bundle) || check_copyable(bundle, load->sm)) {
+		vec_for_each(item, record->kernels)
+			keep_out_of(item->kernel, gpumap_last_error());
+		module_withdraw(record);
+		close(load->fd);
+		load->fd = -1;
+		load->settled = false;
+	}
+	blob_close(&bundle);
+}
+
 static void serve_load(struct exchange *x)
 {
 	const struct load_request *request = &x->request.load;
@@ -31,6 +56,8 @@ static void serve_load(struct exchange *x)
 	if (attach_load(&x->runner->attacher, &load))
 		runner_problem(x->runner, "%s", gpumap_last_error());
 	blob_close(&load.source);
+	if (x->runner->opts.visits && load.fd >= 0)
+		refuse_if_uncopyable(x->runner, &load);
 	x->reply.load = (struct load_reply){ load.module, load.settled };
 	x->patched = load.fd;
 	if (load.fd < 0)
@@ -53,6 +80,9 @@ static void serve_origin(struct exchange *x)
 {
 	struct blob bundle = { 0 };
 
+	/* No visit sends one, and another user must not write to our cache. */
+	if (x->runner->opts.visits)
+		return;
 	if (x->received.count && (blob_map(x->received.at[0], &bundle) || attach_origin(bundle)))
 		runner_problem(
 			x->runner,
@@ -139,10 +169,26 @@ static void serve_kernel(struct exchange *x)
 	if (x->received.count && !blob_map(x->received.at[0], &name) &&
 	    memchr(name.data, 0, name.size)) {
 		x->reply.kernel.probes =
-			attach_launch(&x->runner->attacher, name.data, x->request.kernel.unpatched);
+			attach_launch(&x->runner->attacher, name.data, x->request.kernel);
 		x->reply.kernel.probes.named = is_named(&x->runner->attacher, name.data);
-		tell_of_launches(x->runner, kernels_add(&x->runner->attacher.kernels, name.data));
+		if (!x->request.kernel.is_ahead)
+			tell_of_launches(x->runner,
+					 kernels_add(&x->runner->attacher.kernels, name.data));
 	}
+	blob_close(&name);
+}
+
+static void serve_uncopied(struct exchange *x)
+{
+	struct uncopied_request *request = &x->request.uncopied;
+	struct blob name = { 0 };
+
+	request->why[sizeof(request->why) - 1] = 0;
+	if (x->received.count && !blob_map(x->received.at[0], &name) &&
+	    memchr(name.data, 0, name.size))
+		keep_out_of(kernels_add(&x->runner->attacher.kernels, name.data), request->why);
+	else
+		runner_problem(x->runner, "a kernel is not probed inside: %s", request->why);
 	blob_close(&name);
 }
 
@@ -172,6 +218,7 @@ static void (*const handlers[REQUEST_TYPES])(struct exchange *x) = {
 	[REQUEST_HELLO] = serve_hello,	     [REQUEST_KERNEL] = serve_kernel,
 	[REQUEST_LAUNCHER] = serve_launcher, [REQUEST_LOADED] = serve_loaded,
 	[REQUEST_OPENED] = serve_opened,     [REQUEST_WRAPPERS] = serve_wrappers,
+	[REQUEST_UNCOPIED] = serve_uncopied,
 };
 
 static void tell_missed(struct runner *runner, pid_t pid, const char *why)

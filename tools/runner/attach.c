@@ -275,23 +275,26 @@ void attach_rejected(struct attacher *attacher, size_t number, const char *why)
 		kernel_refused(attacher, choice->kernel, choice->refusal ?: why);
 }
 
-struct kernel_probes attach_launch(struct attacher *attacher, const char *name, bool unpatched)
+struct kernel_probes attach_launch(struct attacher *attacher, const char *name,
+				   struct kernel_request about)
 {
 	struct kernel *kernel = kernels_add(&attacher->kernels, name);
 	struct kernel_probes probes = { .kernel = kernel->id };
-	bool inside = !unpatched && kernel->probed;
+	bool inside = !about.unpatched && kernel->probed;
 
-	attacher->modules_seen++;
 	vec_for_each(prog, attacher->obj->programs) {
 		int bit = launch_bit(attacher->obj, prog);
 
 		if (bit < 0 || (prog->attach == ATTACH_KERNEL && inside) ||
 		    !kernel_matches(kernel, prog->targets))
 			continue;
-		kernel->timed_around |= prog->attach == ATTACH_KERNEL;
+		kernel->timed_around |= prog->attach == ATTACH_KERNEL && !about.is_ahead;
 		*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL << bit;
 	}
-	if (!inside && !kernel->why_not && (unpatched || !kernel->has_ptx)) {
+	if (about.is_ahead)
+		return probes;
+	attacher->modules_seen++;
+	if (!inside && !kernel->why_not && (about.unpatched || !kernel->has_ptx)) {
 		char *why = kernel_why_outside(kernel);
 
 		note_unreachable(attacher, kernel, why);

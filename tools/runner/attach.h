@@ -86,8 +86,9 @@ void kernel_refused(const struct attacher *attacher, struct kernel *kernel, cons
 /* The patched module @number has failed, through no fault of one kernel's. */
 void attach_rejected(struct attacher *attacher, size_t number, const char *why);
 
-/* The target launches the kernel @name, from a module that is known to be @unpatched or not. */
-struct kernel_probes attach_launch(struct attacher *attacher, const char *name, bool unpatched);
+/* The target launches the kernel @name. */
+struct kernel_probes attach_launch(struct attacher *attacher, const char *name,
+				   struct kernel_request about);
 /* What the agents are to send: an enum wants. */
 unsigned int attach_wants(const struct attacher *attacher);
 /* Is @prog in some kernel? If not, fails with the reason. */

@@ -193,7 +193,8 @@ static uint64_t sum_stops(const struct runner *runner, const uint64_t *stops)
 
 struct losses runner_losses(const struct runner *runner)
 {
-	struct losses losses = { .stops = sum_stops(runner, (uint64_t *)runner->totals.stops),
+	struct losses losses = { .launches = runner->launches_missed,
+				 .stops = sum_stops(runner, (uint64_t *)runner->totals.stops),
 				 .timeouts = runner->totals.timeouts,
 				 .thread_misses = runner->totals.thread_misses };
 

@@ -21,6 +21,9 @@ bool contexts_are_fresh(const struct runner *runner, uint64_t since_ns);
 /* Lines that say which kernels process @pid was running, each after a newline. To be freed. */
 char *contexts_name_kernels(struct runner *runner, pid_t pid);
 
+/* copyable.c. Fails with the reason if the patched @bundle cannot run beside its original. */
+int check_copyable(struct blob bundle, unsigned int sm);
+
 /* server.c */
 void server_close(struct runner *runner);
 

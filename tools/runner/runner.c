@@ -85,6 +85,7 @@ void runner_close(struct runner *runner)
 		store_close(&runner->stores[i]);
 	attacher_free(&runner->attacher);
 	free(runner->contexts.at);
+	free(runner->visited.at);
 	free(runner->totals.stops);
 	gpumap_buf_free(runner->pin);
 	free(runner->fallback);

@@ -42,6 +42,7 @@ struct runner_opts {
 	enum gpumap_backing backing;
 	uint32_t skip, count; /* launches to leave out, and then to probe; 0 for none and all */
 	struct memory_opts memory; /* which of the target's allocations to serve */
+	bool visits; /* the target is on standby, and runs on afterwards */
 	bool list_kernels; /* learn of them even if no program names any */
 };
 
@@ -86,6 +87,8 @@ struct runner {
 	vec(struct context) contexts; /* those not yet retired */
 	unsigned int contexts_made;
 	struct totals totals;
+	vec(pid_t) visited; /* whose agents are answered, whichever user they run as */
+	uint64_t launches_missed; /* for the caller to set, from the news of its visits */
 	bool past_skip; /* some process has made more launches than @opts.skip */
 	bool failed; /* some context ran without its probes */
 	bool missed; /* some work ran unseen, or was cut off */

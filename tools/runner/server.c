@@ -120,6 +120,15 @@ int runner_fd(const struct runner *runner)
 	return runner->server->epoll;
 }
 
+/* Only root gets so far as to visit another user's process. */
+static bool is_welcome(const struct runner *runner, enum source source, const struct ucred *peer)
+{
+	vec_for_each(pid, runner->visited)
+		if (source == SOURCE_AGENTS && *pid == peer->pid)
+			return true;
+	return peer->uid == geteuid();
+}
+
 static void take_client(struct runner *runner, enum source source)
 {
 	struct server *server = runner->server;
@@ -130,9 +139,9 @@ static void take_client(struct runner *runner, enum source source)
 	if (sock < 0)
 		return;
 	if (getsockopt(sock, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
-	    (peer.uid == geteuid() && watch(server, EPOLL_CTL_ADD, sock, EPOLLIN))) {
+	    (is_welcome(runner, source, &peer) && watch(server, EPOLL_CTL_ADD, sock, EPOLLIN))) {
 		runner_problem(runner, "cannot take a connection: %m");
-	} else if (peer.uid == geteuid()) {
+	} else if (is_welcome(runner, source, &peer)) {
 		*vec_push(server->clients) =
 			(struct client){ .sock = sock,
 					 .pid = peer.pid,

@@ -11,6 +11,7 @@ struct binding {
 	/* Filled in by the caller, who keeps the buffers. */
 	struct layout layout;
 	struct gpumap_buf *bufs[MAX_REGIONS];
+	int (*load)(const char *ptx, void **module); /* NULL for load_ptx() */
 
 	struct gpumap_timed_table table;
 	struct gpumap_counters *counters;

@@ -47,7 +47,7 @@ static const char clock_ptx[] =
 int clock_open(struct binding *binding)
 {
 	struct gpu_clock *clock = &binding->clock;
-	int result, err = load_ptx(clock_ptx, &clock->module);
+	int result, err = (binding->load ?: load_ptx)(clock_ptx, &clock->module);
 
 	if (err)
 		return err;

@@ -2,7 +2,8 @@
 /*
  * What the agent and the runner say to each other. Each request has a connection of its own, to an
  * abstract SOCK_SEQPACKET socket, so the agent keeps no descriptor that the target could close or a
- * child inherit. Both ends come from one build, and talk only to their own user.
+ * child inherit. Both ends come from one build, and talk only to their own user, or in a visit, to
+ * root.
  */
 #ifndef WIRE_MESSAGE_H
 #define WIRE_MESSAGE_H
@@ -36,6 +37,7 @@ enum request_type {
 	REQUEST_KERNEL, /* with the fd of a name that is being launched */
 	REQUEST_OPENED, /* the launches of --skip are over */
 	REQUEST_PROBLEM,
+	REQUEST_UNCOPIED, /* with the fd of a kernel's name, if known: a visit cannot go into it */
 	REQUEST_TYPES
 };
 
@@ -85,6 +87,7 @@ struct context_reply {
 
 struct kernel_request {
 	bool unpatched; /* it is launched from a module with no probes */
+	bool is_ahead; /* a visit asks now, and again if it is ever launched */
 };
 
 struct kernel_reply {
@@ -103,6 +106,10 @@ struct problem_request {
 	char text[MAX_REASON];
 };
 
+struct uncopied_request {
+	char why[MAX_REASON];
+};
+
 struct request {
 	uint32_t version; /* first in every version */
 	uint32_t type;
@@ -112,6 +119,7 @@ struct request {
 		struct context_request context;
 		struct kernel_request kernel;
 		struct problem_request problem;
+		struct uncopied_request uncopied;
 	};
 };
 

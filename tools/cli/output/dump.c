@@ -140,7 +140,7 @@ static size_t dump_store(struct session *session, struct store *store, const voi
 		.def = def,
 		.key = key_shape(session, def),
 		.value = value_shape(session, def),
-		.all_threads = !session->options->command,
+		.all_threads = !has_target(session->options),
 		.hide_zero =
 			def->storage == STORAGE_ARRAY && !def->section && (!key || def->per_thread),
 	};

@@ -39,7 +39,7 @@ static size_t report_programs(const struct session *session, json_object *summar
 	size_t count = 0;
 
 	vec_for_each(prog, session->obj.programs) {
-		bool is_exec = !session->options->command && prog->attach != ATTACH_NONE;
+		bool is_exec = !has_target(session->options) && prog->attach != ATTACH_NONE;
 		bool attached = is_exec || !attach_verdict(&session->runner.attacher, prog);
 		json_object *item = json_append_object(list);
 
