@@ -25,6 +25,9 @@
  *	destroy-aside		destroys it in another thread, and does not wait for that
  *	failed-exec		calls exec for a file that is not there
  *	no-files, files		leaves no room for another descriptor; makes room again
+ *	capture, end-capture	of that stream
+ *	shared BYTES		raises the kernel's limit on shared memory
+ *	serve			does as each line of its input says, and answers each with a line
  *	nap MS, exit		neither of which waits for the GPU
  *	unload, fork, crash, sh COMMAND
  */
@@ -40,6 +43,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "selftests/standin/control.h"
 
 #define THREADS 256
 #define SHAPE 4, 1, 1, 64, 1, 1, 0, stream
@@ -63,6 +68,9 @@ DECLARE(cuGreenCtxCreate, void **, void *, int, int);
 DECLARE(cuGreenCtxDestroy, void *);
 DECLARE(cuCtxFromGreenCtx, void **, void *);
 DECLARE(cuStreamCreate, void **, int);
+DECLARE(cuStreamBeginCapture_v2, void *, int);
+DECLARE(cuStreamEndCapture, void *, void **);
+DECLARE(cuFuncSetAttribute, void *, int, int);
 DECLARE(cuCtxSynchronize, void);
 DECLARE(cuMemAlloc_v2, uint64_t *, size_t);
 DECLARE(cuMemsetD8_v2, uint64_t, unsigned char, size_t);
@@ -402,6 +410,10 @@ static bool change_context(const char *how)
 		CALL(cuGreenCtxDestroy, green);
 	} else if (!strcmp(how, "stream")) {
 		PLAIN(cuStreamCreate, &stream, 1);
+	} else if (!strcmp(how, "capture")) {
+		CALL(cuStreamBeginCapture_v2, stream, 0);
+	} else if (!strcmp(how, "end-capture")) {
+		CALL(cuStreamEndCapture, stream, &context);
 	} else if (!strcmp(how, "destroy-aside")) {
 		check(how, pthread_create(&thread, NULL, destroy, context));
 	} else if (!strcmp(how, "detach") || !strcmp(how, "destroy")) {
@@ -421,6 +433,8 @@ static bool look_ahead(const char *how, const char *operand)
 		CALL(cuLibraryGetKernel, &function, module, operand);
 	else if (!strcmp(how, "spare"))
 		CALL(cuLibraryLoadData, &spare, read_file(operand), NULL, NULL, 0, NULL, NULL, 0);
+	else if (!strcmp(how, "shared"))
+		CALL(cuFuncSetAttribute, function, 8, atoi(operand));
 	else if (!strcmp(how, "keep"))
 		kept = read_file(operand);
 	else
@@ -476,12 +490,33 @@ static int obey(const char *verb, const char *operand)
 	return 0;
 }
 
+/* The answer is the number of objects that the stand-in holds. */
+static void serve(void)
+{
+	const struct standin_state *state = dlsym(RTLD_DEFAULT, STANDIN_STATE);
+	char line[4096];
+
+	while (fgets(line, sizeof(line), stdin)) {
+		for (char *verb = strtok(line, " \n"), *next; verb; verb = next) {
+			next = strtok(NULL, " \n");
+			if (obey(verb, next ?: ""))
+				next = strtok(NULL, " \n");
+		}
+		printf("%ld\n", state ? state->objects : 0);
+		fflush(stdout);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
-	for (int i = 1; i < argc; i++)
-		i += obey(argv[i], i + 1 < argc ? argv[i + 1] : "");
+	for (int i = 1; i < argc; i++) {
+		if (!strcmp(argv[i], "serve"))
+			serve();
+		else
+			i += obey(argv[i], i + 1 < argc ? argv[i + 1] : "");
+	}
 	collect();
 	while (wait(&status) > 0)
 		check("a child", status);
