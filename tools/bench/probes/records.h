@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 /*
- * One measurement, in the row's unit. @of is bare, control, limit, gpumap, ncu, bpftime or
- * bpftime_device. @scaled says that it was taken over fewer threads, and multiplied up.
+ * One measurement, in the row's unit. @of is bare, control, limit, gpumap, ncu, profiler,
+ * bpftime or bpftime_device. @scaled says that it was taken over fewer threads, and multiplied up.
  */
 static inline void put_sample(const char *row, unsigned int threads, const char *of, double value,
 			      int scaled)

@@ -21,14 +21,13 @@ from typing import Any
 MODELS = {
     "train": "train-eager",
     "decode": "decode-eager",
-    "trainreplay": "train-graph",
     "replay": "decode-graph",
 }
 TURNS, STEPS, START_TURNS = 9, 5, 3
 
 
 def work(profiles: bool) -> None:
-    """For each model that is named on stdin, takes a few steps, and prints their time and digest."""
+    """Takes a few steps of each model that stdin names, and prints their time and digest."""
     import models
     import torch
 
@@ -37,7 +36,9 @@ def work(profiles: bool) -> None:
         if name not in built:
             built[name] = models.build(name)
         activities = [torch.profiler.ProfilerActivity.CUDA]
-        with torch.profiler.profile(activities=activities) if profiles else contextlib.nullcontext():
+        with (
+            torch.profiler.profile(activities=activities) if profiles else contextlib.nullcontext()
+        ):
             built[name]()
             torch.cuda.synchronize()
             start = time.perf_counter()

@@ -14,6 +14,7 @@ enum job {
 	JOB_GPT2,
 	JOB_ACCESSES,
 	JOB_TRITON_ACCESSES,
+	JOB_STEPS,
 };
 
 /* How gpumap's median is held against the target. */

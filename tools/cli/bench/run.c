@@ -14,6 +14,7 @@
 
 #define EXIT_SKIPPED 4
 #define START_TURNS 9
+#define MAX_WORDS 64 /* of a command */
 
 struct run {
 	char *folder;
@@ -108,8 +109,8 @@ static int run_checked(struct run *run, const char *name, const char *const *com
 	char *gpumap = installed_file("bin/gpumap"), *output = xasprintf("/dev/fd/%d", maps);
 	char *probe = xasprintf("%s/%s.bpf.o", run->folder, name ? name : "");
 	char *consumer = xasprintf("%s/consumer.so", run->folder);
-	const char *argv[32] = { gpumap,     "run",  "--json",	   "--threads", "1M",
-				 "--output", output, "--consumer", consumer,	probe };
+	const char *argv[MAX_WORDS] = { gpumap,	    "run",  "--json",	  "--threads", "1M",
+					"--output", output, "--consumer", consumer,    probe };
 	json_object *records, *report, *record;
 	size_t count = 0;
 
@@ -266,6 +267,20 @@ static int time_accesses(struct run *run, const char *program, const struct row 
 	return err;
 }
 
+static int time_steps(struct run *run, const char *script, const struct row *const *rows,
+		      size_t count)
+{
+	char *gpumap = installed_file("bin/gpumap");
+	const char *command[MAX_WORDS] = { "python3", "-B", script, gpumap };
+	int err;
+
+	for (size_t i = 0; i < count; i++)
+		command[i + 4] = rows[i]->name;
+	err = run_checked(run, NULL, command);
+	free(gpumap);
+	return err;
+}
+
 static int run_job(struct run *run, const char *program, const struct row *const *rows,
 		   size_t count)
 {
@@ -293,6 +308,8 @@ static int run_job(struct run *run, const char *program, const struct row *const
 	case JOB_ACCESSES:
 	case JOB_TRITON_ACCESSES:
 		return time_accesses(run, program, rows, count);
+	case JOB_STEPS:
+		return time_steps(run, program, rows, count);
 	default:
 		/* Fills the caches. */
 		err = run_checked(run, "launches",
@@ -305,8 +322,9 @@ static int run_job(struct run *run, const char *program, const struct row *const
 
 int bench_run(const struct row *const *rows, size_t count, json_object *samples)
 {
-	static const char *const programs[] = { "kernels", "mailbox", "matmul.py", "launches",
-						"spill",   "gpt2.py", "accesses",  "accesses.py" };
+	static const char *const programs[] = { "kernels",  "mailbox",	   "matmul.py",
+						"launches", "spill",	   "gpt2.py",
+						"accesses", "accesses.py", "steps.py" };
 	struct run run = { .folder = installed_file("lib/gpumap/bench"), .samples = samples };
 	char *program = xasprintf("%s/%s", run.folder, programs[rows[0]->job]);
 	int err =

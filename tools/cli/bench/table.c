@@ -17,11 +17,12 @@ enum variant {
 	BPFTIME,
 	BPFTIME_DEVICE,
 	NCU,
+	PROFILER,
 	VARIANTS
 };
 
 static const char *const variant_names[] = {
-	"bare", "control", "limit", "gpumap", "bpftime", "bpftime_device", "ncu",
+	"bare", "control", "limit", "gpumap", "bpftime", "bpftime_device", "ncu", "profiler",
 };
 
 struct figure {
@@ -158,7 +159,10 @@ static void print_text(FILE *out, const struct line *line)
 		fprintf(out, "   2^%-2d", __builtin_ctz(line->threads));
 	fprintf(out, "%*s %-4s", line->threads ? 0 : 7, "", row->unit);
 	for (int i = 0; i < VARIANTS; i++)
-		print_figure(out, &line->of[i], i < BPFTIME || i == NCU ? 8 : 13);
+		print_figure(out, &line->of[i],
+			     i == PROFILER	     ? 9 :
+			     i < BPFTIME || i == NCU ? 8 :
+						       13);
 	fprintf(out, "%8.2f%9.3f %-7s ", line->of[GPUMAP].spread, line->result,
 		measures[row->measure]);
 	if (row->target)
@@ -168,7 +172,7 @@ static void print_text(FILE *out, const struct line *line)
 
 void bench_print_heading(FILE *out)
 {
-	fputs("row             threads unit    bare control   limit  gpumap     bpftime*   on device*     ncu  spread   result         target\n",
+	fputs("row             threads unit    bare control   limit  gpumap     bpftime*   on device*     ncu profiler  spread   result         target\n",
 	      out);
 }
 
@@ -194,6 +198,7 @@ void bench_print_legend(FILE *out)
 	fputs("\nFigures are medians; spread is the range of the middle half of gpumap's samples.\n"
 	      "control is bare, timed again. limit is the same work written by hand in CUDA.\n"
 	      "ncu is a launch under Nsight Compute, taking the same counters. It is timed by the host.\n"
+	      "profiler is the program under torch.profiler.\n"
 	      "* A reimplementation of bpftime's design, and not its code. ~ is scaled up from one warp.\n"
 	      "  bpftime has its maps in host memory, and `on device` has them in device memory.\n",
 	      out);
