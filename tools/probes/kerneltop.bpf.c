@@ -7,9 +7,9 @@
 #include <gpumap/probe.h>
 
 struct usage {
-	__u64 around, untimed; /* the launches that could not be timed inside, or at all */
 	gpu_count_t launches;
 	gpu_ns_t time;
+	gpu_rare_t around, untimed; /* the launches that could not be timed inside, or at all */
 };
 
 struct {

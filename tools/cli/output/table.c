@@ -199,6 +199,32 @@ static void add_context_column(struct sheet *sheet)
 	*at = (struct column){ .name = "context", .view = VIEW_CONTEXT };
 }
 
+static bool is_ever_set(const struct table *table, const struct column *column)
+{
+	bool is_set = false;
+
+	for (size_t i = 0; i < table->sheet->kept && !is_set; i++) {
+		struct row row = row_at(table, i);
+
+		is_set = json_object_get_boolean(cell_of(&row, column));
+		row_put(&row);
+	}
+	return is_set;
+}
+
+static void drop_unused_columns(const struct table *table)
+{
+	struct sheet *sheet = table->sheet;
+	size_t count = 0;
+
+	vec_for_each(column, sheet->columns)
+		if (column->unit != UNIT_RARE || !column->name || column->of_key ||
+		    is_ever_set(table, column))
+			sheet->columns.at[count++] = *column;
+	sheet->values -= sheet->columns.count - count;
+	sheet->columns.count = count;
+}
+
 static double weigh(const struct table *table, const void *value)
 {
 	const struct column *column = &table->sheet->sorted_by;
@@ -407,6 +433,7 @@ void table_print(struct table *table, FILE *out)
 	if (!sheet)
 		return;
 	keep_best(sheet, table->most);
+	drop_unused_columns(table);
 	if (sheet->has_contexts)
 		add_context_column(sheet);
 	if (sheet->values)

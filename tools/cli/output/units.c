@@ -8,7 +8,7 @@ static const char *const typedefs[UNITS] = {
 	[UNIT_SM] = "gpu_sm_t",		  [UNIT_HIST] = "gpu_hist_t",
 	[UNIT_NS_HIST] = "gpu_ns_hist_t", [UNIT_BYTES_HIST] = "gpu_bytes_hist_t",
 	[UNIT_SITE] = SITE_TYPEDEF,	  [UNIT_USED] = "gpu_used_t",
-	[UNIT_FIRST] = "gpu_first_t",
+	[UNIT_FIRST] = "gpu_first_t",	  [UNIT_RARE] = "gpu_rare_t",
 };
 
 enum unit field_unit(const struct shape *shape, const struct field *field)

@@ -104,6 +104,7 @@ static __always_inline __u64 gpu_blocks_in_grid(const struct gpu_ctx *ctx)
 typedef __u64 gpu_ns_t; /* a duration */
 typedef __u64 gpu_bytes_t;
 typedef __u64 gpu_count_t; /* of a row's samples: the members after it are also shown as means */
+typedef __u64 gpu_rare_t; /* a count whose column is left out while it is 0 in every row */
 typedef __u64 gpu_part_t; /* shown as a percentage of the member before it */
 typedef __u64 gpu_used_t; /* likewise, and the rows that leave most of it unused come first */
 typedef __u64 gpu_first_t; /* from bpf_ktime_get_ns(): the earliest row comes first */
