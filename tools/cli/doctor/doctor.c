@@ -23,6 +23,7 @@ static const struct check {
 	{ "devices", check_devices, false, false },
 	{ "managed", check_managed, true, false },
 	{ "register", check_registration, true, false },
+	{ "splice", check_splicing, true, false },
 	{ "mailbox", check_mailbox, false, false },
 	{ "kerneltop", check_kerneltop, true, true },
 	{ "launchlat", check_launchlat, true, true },

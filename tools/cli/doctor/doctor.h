@@ -40,7 +40,7 @@ check_fn check_machine, check_files, check_compiler, check_module, check_node, c
 	check_allocation, check_dmabuf;
 
 /* gpu.c */
-check_fn check_driver, check_devices, check_managed, check_registration;
+check_fn check_driver, check_devices, check_managed, check_registration, check_splicing;
 
 /* probes.c */
 check_fn check_mailbox, check_kerneltop, check_launchlat, check_blockhist, check_smload,

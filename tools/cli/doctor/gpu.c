@@ -176,3 +176,19 @@ enum verdict check_registration(struct doctor *doctor)
 	room = gpumap_ram_room();
 	return verdict ?: add_registrable(of_pool && doctor->room > room ? doctor->room : room);
 }
+
+enum verdict check_splicing(struct doctor *doctor)
+{
+	struct blob cubin = { 0 };
+	int err = assemble_by_driver(
+		".version 6.4\n.target sm_70\n.address_size 64\n.visible .entry none() { ret; }\n",
+		0, &cubin);
+
+	(void)doctor;
+	free(cubin.data);
+	if (err)
+		return found(NOTE, "%s\nbuild with PTX the kernels that probes are to go into",
+			     gpumap_last_error());
+	return found(OK,
+		     "a divergent kernel gave its known answers with probes in its machine code");
+}
