@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps timing memory
+TEST_GEN_PROGS := images command overlap hooks waits programs harmless frameworks lanes gaps cubins timing memory
 
 # The runtime program, built in each way. Machine code for a GPU that nvcc does not know is left out.
 FLAGS_stripped := -Xlinker -s

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* libFuzzer's entry to the readers. READER names one: fatbin, cubin or ptx. */
+/* libFuzzer's entry to the readers. READER names one: fatbin, cubin, ptx or splice. */
 #include <elf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include "tools/image/fatbin.h"
 #include "tools/image/image.h"
 #include "tools/image/patch.h"
+#include "tools/image/splice.h"
 
 #ifndef READER
 #define READER ptx
@@ -102,6 +103,43 @@ static inline void fuzz_ptx(const uint8_t *data, size_t size)
 
 	free(patch_all(text, size));
 	free(text);
+}
+
+/* Stubs that only exit, but are given every word of the context and save every uniform register. */
+static void splice_all(struct cubin *cubin, bool every_lane)
+{
+	struct stub stub = { .source = { "", (1ULL << sizeof(struct gpu_ctx) / 8) - 1, every_lane },
+			     .code.sm = cubin->sm,
+			     .registers = FEWEST_REGISTERS,
+			     .uniform_registers = UINT64_MAX >> 1,
+			     .uniform_predicates = 0x7f };
+
+	sass_exit(&stub.code, PT);
+	vec_for_each(kernel, cubin->kernels)
+		if (splice_check_kernel(cubin, kernel) > 0)
+			splice_kernel(cubin, kernel, &(struct stubs){ { stub, stub } }, 1);
+	free(stub.code.at);
+}
+
+/* What is written must read back, with the same kernels. */
+static inline void fuzz_splice(const uint8_t *data, size_t size)
+{
+	struct blob in = { memcpy(xcalloc(size + 1, 1), data, size), size }, out = { 0 };
+	struct cubin cubin, again;
+
+	if (!cubin_read(&cubin, in) && cubin.kernels.count && !splice_check_cubin(&cubin)) {
+		splice_all(&cubin, size % 2);
+		if (!stubs_add_constants(&cubin, 8, &(struct literals){ 16 }))
+			out = cubin_write(&cubin);
+	}
+	if (out.data) {
+		if (cubin_read(&again, out) || again.kernels.count != cubin.kernels.count)
+			abort();
+		cubin_free(&again);
+	}
+	blob_close(&out);
+	cubin_free(&cubin);
+	free(in.data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -29,13 +29,14 @@ TEST_F(overlap, smload_counts_every_launch_and_gives_no_wrong_tail)
 
 	ASSERT_STATUS(0, o);
 	for (size_t i = 0; i < ARRAY_SIZE(kernels); i++) {
-		int64_t alone = counted(&o, "kernels", kernels[i], "alone");
+		int64_t known = counted(&o, "kernels", kernels[i], "known");
 		int64_t tail = counted(&o, "kernels", kernels[i], "tail");
 
 		EXPECT_EQ(500, counted(&o, "kernels", kernels[i], "launches"));
-		EXPECT_EQ(500, alone);
-		EXPECT_GE(tail, alone * ns / 100 * 95);
-		EXPECT_LE(tail, counted(&o, "kernels", kernels[i], "time_alone"));
+		/* A replay can overtake the publisher, while that reads the last one's row. */
+		EXPECT_GE(known, strcmp(variant->way, "graphs") ? 500 : 450);
+		EXPECT_GE(tail, known * ns / 100 * 95);
+		EXPECT_LE(tail, counted(&o, "kernels", kernels[i], "time_known"));
 	}
 }
 

@@ -38,7 +38,6 @@ BUILD(relocatable, "runtime-relocatable", "");
 BUILD(hopper, "runtime-hopper", "");
 BUILD(machine, "runtime-machine", "");
 BUILD(machine_eager, "runtime-machine", "CUDA_MODULE_LOADING=EAGER");
-BUILD(machine_linked, "runtime-linked", "");
 BUILD(twelve, "runtime-cuda12", "");
 BUILD(eleven, "runtime-cuda11", "");
 
@@ -103,7 +102,20 @@ TEST_F_TIMEOUT(runtime, memory_probes_say_that_they_need_ptx, SLOW)
 
 	NEED_BUILD("runtime-machine");
 	o = RUN_BOTH("accesses.bpf.o", "./runtime-machine early");
-	EXPECT_HAS(o.err, "skipped early(int, unsigned int*): it has no PTX");
+	EXPECT_HAS(o.err, "partly probed early(int, unsigned int*)");
+	EXPECT_HAS(o.err, "memory probes need PTX, and it has no PTX");
+}
+
+TEST_F_TIMEOUT(runtime, a_kernel_that_ends_in_a_linked_function_is_left_out_alone, SLOW)
+{
+	struct outcome o;
+
+	NEED_BUILD("runtime-linked");
+	o = RUN_BOTH("hits.bpf.o", "./runtime-linked early quits replay");
+	EXPECT_HITS(o, "early", 2, 2 * THREADS);
+	EXPECT_HITS(o, "scale", 5, 5 * THREADS);
+	EXPECT_EQ(0, counted(&o, "hits", "quits<2>", "entries"));
+	EXPECT_HAS(text_at(kernel_in(&o, "quits<2>"), "/reason"), "may end in a device function");
 }
 
 TEST_F_TIMEOUT(runtime, launch_probes_get_shape_arguments_and_time, SLOW)

@@ -55,7 +55,7 @@ TEST_F_TIMEOUT(marks, kernels_in_a_graphs_loop_are_counted_and_marked, SLOW)
 		EXPECT_EQ(LAUNCHES, counted(&o, "kernels", kernels[i], "launches"));
 		EXPECT_GE(counted(&o, "kernels", kernels[i], "untimed"), LAUNCHES - 4);
 	}
-	EXPECT_NO_PROBLEM(o);
+	EXPECT_HAS(o.err, "conditional node");
 }
 
 TEST_F_TIMEOUT(marks, skip_and_count_choose_the_launches, SLOW)
@@ -74,7 +74,7 @@ TEST_F_TIMEOUT(marks, skip_and_count_choose_the_launches, SLOW)
 TEST_F_TIMEOUT(marks, a_kernel_that_cannot_be_timed_inside_is_timed_around, SLOW)
 {
 	struct outcome o =
-		shell("gpumap run --json kerneltop -- ./driver context 0 data add.ptx launch 3");
+		shell("gpumap run --json kerneltop -- ./driver context 0 data add.ptx repeat 3");
 
 	EXPECT_EQ(3, counted(&o, "kernels", "add", "launches"));
 	EXPECT_EQ(3, counted(&o, "kernels", "add", "around"));

@@ -69,16 +69,13 @@ TEST(timeline_leaves_out_a_launch_that_does_not_fit_and_says_what_would)
 	EXPECT_EQ(30000, atoi(shell(TIMELINE "2M | grep -c '\"map\":\"blocks\",\"value\"'").out));
 }
 
-/* Here the launch probes run in the first thread, so to them a second warp is one that is missing. */
-TEST(smload_gives_a_tail_only_if_it_saw_just_the_launchs_warps_end)
+/* Here a kernel/ probe runs in the first thread, and gets no time. */
+TEST(smload_gives_no_tail_for_warps_that_end_outside_the_launchs_time)
 {
-	for (int warps = 1; warps <= 2; warps++) {
-		struct outcome o = shell("gpumap exec --cpu --json --block %d smload", 32 * warps);
+	struct outcome o = shell("gpumap exec --cpu --json --block 64 smload");
 
-		EXPECT_EQ(1, number_at(record(&o, "map", "kernels"), "/entries/0/value/launches"));
-		EXPECT_EQ(warps == 1,
-			  number_at(record(&o, "map", "kernels"), "/entries/0/value/alone"));
-	}
+	EXPECT_EQ(1, number_at(record(&o, "map", "kernels"), "/entries/0/value/launches"));
+	EXPECT_EQ(0, number_at(record(&o, "map", "kernels"), "/entries/0/value/known"));
 }
 
 TEST_HARNESS_MAIN

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include <libelf.h>
+#include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,8 +22,7 @@ static bool attributes_fit(const struct cubin_section *section)
 
 	if (left % sizeof(struct attribute))
 		return false;
-	for_each_attribute(attribute, section)
-	{
+	for_each_attribute(attribute, section) {
 		if (attribute_size(attribute) % sizeof(*attribute) ||
 		    attribute_size(attribute) > left)
 			return false;
@@ -35,7 +34,7 @@ static bool attributes_fit(const struct cubin_section *section)
 static int read_section(struct cubin *cubin, Elf *elf, size_t *room)
 {
 	Elf_Scn *from = elf_getscn(elf, cubin->sections.count);
-	const Elf64_Shdr *header = elf64_getshdr(from);
+	Elf64_Shdr copy, *header = gelf_getshdr(from, &copy);
 	const char *name =
 		header ? elf_strptr(elf, cubin->header.e_shstrndx, header->sh_name) : NULL;
 	struct cubin_section *section;
@@ -67,22 +66,20 @@ static int read_section(struct cubin *cubin, Elf *elf, size_t *room)
 
 static int read_parts(struct cubin *cubin, Elf *elf, size_t room)
 {
-	const Elf64_Ehdr *header = elf64_getehdr(elf);
-	const Elf64_Phdr *segments = elf64_getphdr(elf);
+	const Elf64_Ehdr *header = gelf_getehdr(elf, &cubin->header);
 	int err = 0;
 
-	if (!header || header->e_machine != EM_CUDA || header->e_ident[EI_DATA] != ELFDATA2LSB)
+	if (!header || header->e_machine != EM_CUDA || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+	    header->e_ident[EI_DATA] != ELFDATA2LSB)
 		return gpumap_fail(EINVAL, "it is no cubin for 64-bit addresses");
 	if (header->e_type != ET_EXEC)
 		return gpumap_fail(EINVAL, "its cubin has not been linked");
 	if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 1)
 		return gpumap_fail(EINVAL, "its cubin has no sections, or over the limit of %d",
 				   SHN_LORESERVE - 2);
-	if (header->e_phnum && (!segments || header->e_phnum == PN_XNUM))
-		return damaged("its segments do not fit in it");
-	cubin->header = *header;
-	for (size_t i = 0; i < header->e_phnum; i++)
-		*vec_push(cubin->segments) = segments[i];
+	for (int i = 0; i < header->e_phnum; i++)
+		if (header->e_phnum == PN_XNUM || !gelf_getphdr(elf, i, vec_push(cubin->segments)))
+			return damaged("its segments do not fit in it");
 	while (!err && cubin->sections.count < header->e_shnum)
 		err = read_section(cubin, elf, &room);
 	return err;
@@ -118,16 +115,16 @@ static int find_kernels(struct cubin *cubin)
 	if (!names || !section_of_type(cubin, cubin->header.e_shstrndx, SHT_STRTAB))
 		return damaged("it has no symbols");
 	for (size_t i = 0; (symbol = cubin_symbol(cubin, i)); i++) {
-		const struct cubin_section *text =
-			section_of_type(cubin, symbol->st_shndx, SHT_PROGBITS);
+		struct cubin_section *text = section_of_type(cubin, symbol->st_shndx, SHT_PROGBITS);
 
 		if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
 		    !(symbol->st_other & STO_CUDA_ENTRY) || !symbol->st_shndx)
 			continue;
 		if (!text || !(text->header.sh_flags & SHF_EXECINSTR) || symbol->st_value ||
-		    symbol->st_size != text->header.sh_size ||
+		    text->is_kernel || symbol->st_size != text->header.sh_size ||
 		    symbol->st_name >= names->header.sh_size)
 			return damaged("a kernel's symbol is wrong");
+		text->is_kernel = true;
 		*vec_push(cubin->kernels) = (struct cubin_kernel){
 			.name = must(strdup((char *)names->data + symbol->st_name)),
 			.symbol = i,
@@ -147,8 +144,7 @@ static int compare_symbol(const void *symbol, const void *kernel)
 /* One section has the figures of all functions, each after its symbol. */
 static void find_figures(struct cubin *cubin, const struct cubin_section *section)
 {
-	for_each_attribute(attribute, section)
-	{
+	for_each_attribute(attribute, section) {
 		struct cubin_kernel *kernel;
 
 		if (attribute_words(attribute) != 2 || !cubin->kernels.count)

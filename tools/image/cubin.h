@@ -41,6 +41,7 @@ struct cubin_section {
 	char *name;
 	void *data; /* NULL if it takes no room in the file */
 	size_t old_size;
+	bool is_kernel;
 	size_t info; /* of code: the section that has its attributes, or 0 */
 };
 

@@ -274,8 +274,9 @@ void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int of
 void sass_set_stack(struct sass_code *code, unsigned int bytes)
 {
 	sass_load_constant(code, STACK_POINTER, STACK_TOP, 4);
-	put(code, form(0x810, STACK_POINTER, STACK_POINTER, -bytes, 0x07ffe0ff), REGISTER_STALL,
-	    FIXED); /* IADD3 */
+	if (bytes) /* IADD3 */
+		put(code, form(0x810, STACK_POINTER, STACK_POINTER, -bytes, 0x07ffe0ff),
+		    REGISTER_STALL, FIXED);
 }
 
 void sass_move(struct sass_code *code, unsigned int to, uint32_t value)
@@ -306,10 +307,9 @@ void sass_to_predicates(struct sass_code *code, unsigned int from)
 	put(code, form(0x804, 0, from, 0x7f, 0), PREDICATE_STALL, FIXED); /* R2P */
 }
 
-void sass_store(struct sass_code *code, unsigned int guard, unsigned int offset, unsigned int from,
-		unsigned int bytes)
+void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes)
 {
-	put(code, guarded(store(offset, from, bytes), guard), SCOREBOARD_STALL, READS_LATE);
+	put(code, store(offset, from, bytes), SCOREBOARD_STALL, READS_LATE);
 }
 
 static struct sass load(unsigned int to, unsigned int offset)
@@ -340,7 +340,7 @@ void sass_save_uniforms(struct sass_code *code, unsigned int offset, uint64_t re
 		    predicates >> number == 1 ? PREDICATE_STALL : 2, FIXED);
 	if (predicates) {
 		put(code, form(0x803, FIRST_SCRATCH, RZ, 0x7f, 0), REGISTER_STALL, FIXED); /* P2R */
-		sass_store(code, PT, offset, FIRST_SCRATCH, 4);
+		sass_store(code, offset, FIRST_SCRATCH, 4);
 	}
 	while (registers) {
 		uint64_t batch = next_batch(&registers);

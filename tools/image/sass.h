@@ -108,8 +108,7 @@ void sass_to_predicates(struct sass_code *code, unsigned int from);
 void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int offset,
 			unsigned int bytes);
 /* Both are at @offset from the stack pointer. */
-void sass_store(struct sass_code *code, unsigned int guard, unsigned int offset, unsigned int from,
-		unsigned int bytes);
+void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes);
 void sass_load(struct sass_code *code, unsigned int to, unsigned int offset);
 /* To and from the stack at @offset, a word for the predicates and each register. R4 up are lost. */
 void sass_save_uniforms(struct sass_code *code, unsigned int offset, uint64_t registers,

@@ -63,50 +63,45 @@ static size_t length_of(const struct cubin_section *text)
 	return text->header.sh_size / sizeof(struct sass);
 }
 
-static bool has_exit(const struct cubin_section *text)
+static bool has_opcode(const struct cubin_section *text, enum sass_opcode opcode)
 {
 	for (size_t i = 0; text->data && i < length_of(text); i++)
-		if (sass_opcode(((const struct sass *)text->data)[i]) == SASS_EXIT)
+		if (sass_opcode(((const struct sass *)text->data)[i]) == opcode)
 			return true;
 	return false;
 }
 
 int splice_check_cubin(const struct cubin *cubin)
 {
-	bool *is_kernel;
-	int err = 0;
-
 	if (cubin->sm < FIRST_SASS_SM || cubin->sm > LAST_SASS_SM)
 		return gpumap_fail(ENOTSUP,
 				   "its machine code is for sm_%u, and gpumap knows sm_%d to sm_%d",
 				   cubin->sm, FIRST_SASS_SM, LAST_SASS_SM);
-	is_kernel = xcalloc(cubin->sections.count, sizeof(*is_kernel));
-	vec_for_each(kernel, cubin->kernels) {
-		if (is_kernel[kernel->text])
-			err = gpumap_fail(EINVAL,
-					  "its cubin is damaged: two kernels have the same code");
-		is_kernel[kernel->text] = true;
-	}
 	vec_for_each(section, cubin->sections) {
 		if (strstr(section->name, ".nv.capmerc") == section->name)
-			err = gpumap_fail(
+			return gpumap_fail(
 				ENOTSUP,
 				"the driver may make its machine code anew, from a section that gpumap cannot read");
 		if (!strcmp(section->name, CONSTANTS_SECTION) &&
 		    section->header.sh_size > STUB_TABLE_OFFSET)
-			err = gpumap_fail(
+			return gpumap_fail(
 				ENOSPC,
 				"its module's __constant__ variables take more than %d bytes, and leave no room for gpumap's",
 				STUB_TABLE_OFFSET);
-		/* A branch cannot leave its section. */
-		if (section->header.sh_flags & SHF_EXECINSTR &&
-		    !is_kernel[section - cubin->sections.at] && has_exit(section))
-			err = gpumap_fail(
-				ENOTSUP,
-				"its module has a device function, compiled apart from its callers, in which threads end");
 	}
-	free(is_kernel);
-	return err;
+	return 0;
+}
+
+/* A branch cannot leave its section, so the EXITs of such a function cannot be turned to a stub. */
+static bool may_end_in_a_callee(const struct cubin *cubin, const struct cubin_section *text)
+{
+	if (!has_opcode(text, SASS_CALL_ABS))
+		return false;
+	vec_for_each(section, cubin->sections)
+		if (section->header.sh_flags & SHF_EXECINSTR && !section->is_kernel &&
+		    has_opcode(section, SASS_EXIT))
+			return true;
+	return false;
 }
 
 static bool is_known(const struct attribute *attribute)
@@ -126,9 +121,16 @@ int splice_check_kernel(const struct cubin *cubin, const struct cubin_kernel *ke
 
 	if (!text->info || !kernel->registers || !kernel->stack)
 		return gpumap_fail(ENOTSUP, "its cubin does not give its registers and its stack");
-	for_each_attribute(attribute, &cubin->sections.at[text->info]) if (!is_known(attribute)) return gpumap_fail(
-		ENOTSUP, "its machine code has the attribute %#x, which gpumap does not know",
-		attribute->type);
+	for_each_attribute(attribute, &cubin->sections.at[text->info])
+		if (!is_known(attribute))
+			return gpumap_fail(
+				ENOTSUP,
+				"its machine code has the attribute %#x, which gpumap does not know",
+				attribute->type);
+	if (may_end_in_a_callee(cubin, text))
+		return gpumap_fail(
+			ENOTSUP,
+			"its threads may end in a device function that was compiled apart from it");
 	if (sass_find_start(code, length_of(text)) < 0)
 		return gpumap_fail(ENOTSUP,
 				   "its machine code starts in a way that gpumap does not know");
@@ -161,8 +163,7 @@ static struct param find_param(const struct splicer *s, unsigned int ordinal)
 {
 	struct param param = { 0 };
 
-	for_each_attribute(attribute, s->info)
-	{
+	for_each_attribute(attribute, s->info) {
 		const uint32_t *words = attribute->words;
 		bool is_old = attribute->type == ATTR_KPARAM_INFO;
 
@@ -178,21 +179,25 @@ static struct param find_param(const struct splicer *s, unsigned int ordinal)
 }
 
 /* In pieces as wide as their alignment allows. What the parameter does not fill is zero. */
-static void put_argument(struct splicer *s, unsigned int guard, unsigned int place,
-			 struct param rest)
+static void put_argument(struct splicer *s, unsigned int place, struct param rest)
 {
 	if (rest.size < 8)
-		sass_store(&s->code, guard, place, RZ, 8);
+		sass_store(&s->code, place, RZ, 8);
 	for (unsigned int at = 0, width; at < rest.size && at < 8; at += width) {
 		for (width = 8; (rest.offset + at) % width || at % width || width > rest.size - at;)
 			width /= 2;
 		sass_load_constant(&s->code, VALUE, rest.offset + at, width);
-		sass_store(&s->code, guard, place + at, VALUE, width);
+		sass_store(&s->code, place + at, VALUE, width);
 	}
 }
 
+static bool needs_home(const struct stub *stub)
+{
+	return stub->stack || stub_host_words(stub);
+}
+
 /* Leaves the stack pointer below the home, and the words that @stub reads in it. */
-static void put_home(struct splicer *s, const struct stub *stub, unsigned int guard)
+static void put_home(struct splicer *s, const struct stub *stub)
 {
 	uint64_t words = stub_host_words(stub);
 	struct param rest = { 0 };
@@ -202,13 +207,13 @@ static void put_home(struct splicer *s, const struct stub *stub, unsigned int gu
 	if (words >> WORD_OF(kernel) & 1) {
 		sass_move(&s->code, VALUE, s->id);
 		sass_move(&s->code, VALUE + 1, s->id >> 32);
-		sass_store(&s->code, guard, place_of(s, WORD_OF(kernel)), VALUE, 8);
+		sass_store(&s->code, place_of(s, WORD_OF(kernel)), VALUE, 8);
 	}
 	for (unsigned int word = WORD_OF(args); words >> word; word++) {
 		rest = rest.size > 8 ? (struct param){ rest.offset + 8, rest.size - 8 } :
 				       find_param(s, ordinal++);
 		if (words >> word & 1)
-			put_argument(s, guard, place_of(s, word), rest);
+			put_argument(s, place_of(s, word), rest);
 	}
 }
 
@@ -235,16 +240,11 @@ static void put_entry(struct splicer *s, size_t start)
 {
 	const struct stub *stub = &s->stubs->at[STUB_ENTRY];
 	struct sass_code *code = &s->code;
-	unsigned int guard = PT;
 	size_t first;
 
 	sass_make_branch(code, start, code->count);
-	if (stub_host_words(stub) && !stub->source.every_lane) {
-		sass_read_special(code, VALUE, SASS_LANE);
-		sass_test(code, VALUE, VALUE);
-		guard = NOT | 0;
-	}
-	put_home(s, stub, guard);
+	if (needs_home(stub))
+		put_home(s, stub);
 	first = put_copy(s, stub);
 	redirect_exits(code, first);
 	for (size_t i = first; i < code->count; i++)
@@ -256,19 +256,13 @@ static void put_entry(struct splicer *s, size_t start)
 	sass_branch(code, PT, start + 1);
 }
 
-static void put_exit_home(struct splicer *s, const struct stub *stub)
-{
-	put_home(s, stub, PT);
-	if (!stub->source.every_lane)
-		sass_store(&s->code, PT, place_of(s, GROUP_WORD), GROUP, 4);
-}
-
 /* Barriers may still name lanes that were to meet after the EXIT. */
 static void put_whole_warp(struct splicer *s, const struct stub *stub)
 {
 	for_each_bit(barrier, stub->barriers)
 		sass_clear_barrier(&s->code, barrier);
-	put_exit_home(s, stub);
+	if (needs_home(stub))
+		put_home(s, stub);
 	put_copy(s, stub);
 }
 
@@ -276,6 +270,7 @@ static void put_whole_warp(struct splicer *s, const struct stub *stub)
  * Parts the lanes by the @bits of their numbers, which are in P0 and up. Lanes that wait at one
  * address may be resumed together, so each ends at a branch of its own, and those all go to @alone.
  */
+/* NOLINTNEXTLINE(misc-no-recursion): LANE_BITS deep */
 static void put_parting(struct sass_code *code, unsigned int bits, size_t alone)
 {
 	size_t fork = sass_branch(code, bits ? bits - 1 : PT, alone);
@@ -310,7 +305,9 @@ static void put_alone(struct splicer *s, const struct stub *stub)
 	struct sass_code *code = &s->code;
 	size_t first;
 
-	put_exit_home(s, stub);
+	put_home(s, stub);
+	if (!stub->source.every_lane)
+		sass_store(code, place_of(s, GROUP_WORD), GROUP, 4);
 	sass_save_uniforms(code, 0, stub->uniform_registers, stub->uniform_predicates);
 	first = put_copy(s, stub);
 	for (size_t i = first; i < code->count; i++)
@@ -331,11 +328,6 @@ static void put_exit(struct splicer *s)
 
 	sass_drain(code, s->has_surfaces);
 	sass_active_lanes(code, GROUP);
-	if (!stub->source.every_lane) {
-		sass_read_special(code, VALUE, SASS_LOWER_LANES);
-		sass_test(code, GROUP, VALUE);
-		sass_exit(code, 0);
-	}
 	sass_test(code, GROUP, RZ);
 	partial = sass_branch(code, 0, 0);
 	put_whole_warp(s, stub);
@@ -344,6 +336,10 @@ static void put_exit(struct splicer *s)
 		sass_read_special(code, VALUE, SASS_LANE);
 		sass_to_predicates(code, VALUE);
 		put_parting(code, LANE_BITS, code->count + (2 << LANE_BITS) - 1);
+	} else {
+		sass_read_special(code, VALUE, SASS_LOWER_LANES);
+		sass_test(code, GROUP, VALUE);
+		sass_exit(code, 0);
 	}
 	put_alone(s, stub);
 }
@@ -354,16 +350,14 @@ static void put_merged(const struct splicer *s, FILE *out, enum attribute_type t
 	struct attribute head = { ATTR_SIZED, type, 0 };
 	vec(uint32_t) words = { 0 };
 
-	for_each_attribute(attribute, s->info) for (size_t i = 0; attribute->type == type &&
-								  i < attribute_words(attribute);
-						    i++) *
-		vec_push(words) = attribute->words[i];
+	for_each_attribute(attribute, s->info)
+		for (size_t i = 0; attribute->type == type && i < attribute_words(attribute); i++)
+			*vec_push(words) = attribute->words[i];
 	vec_for_each(copy, s->copies) {
 		struct cubin_section own = { .header.sh_size = copy->stub->attributes.size,
 					     .data = copy->stub->attributes.data };
 
-		for_each_attribute(attribute, &own)
-		{
+		for_each_attribute(attribute, &own) {
 			if (attribute->type != type)
 				continue;
 			if (type == ATTR_CTAIDZ_USED)
@@ -408,8 +402,7 @@ static void update_attributes(const struct splicer *s, struct cubin *cubin, size
 	struct text text;
 	FILE *out = text_open(&text);
 
-	for_each_attribute(attribute, s->info)
-	{
+	for_each_attribute(attribute, s->info) {
 		has_flag |= attribute->type == ATTR_CTAIDZ_USED;
 		if (attribute->type != ATTR_EXIT_INSTR_OFFSETS &&
 		    !memchr(merged, attribute->type, sizeof(merged)))

@@ -71,12 +71,10 @@ static void put_replacing(FILE *out, const char *code, const char *old, const ch
  */
 static void put_entry(FILE *out, const struct stubs *stubs)
 {
-	fputs("\t.reg .pred %gm_keeps; activemask.b32 %gm_group;\n", out);
+	fputs("\tactivemask.b32 %gm_group;\n", out);
 	put_replacing(out, stubs->at[STUB_ENTRY].source.code, " exit;", " brkpt;");
-	fprintf(out, "\tmov.u32 %%gm_half0, %s; setp.eq.u32 %%gm_keeps, %%gm_half0, 0;\n",
-		stubs->at[STUB_EXIT].source.every_lane ? "0" : "%laneid");
 	for_each_bit(word, kept_words(stubs))
-		fprintf(out, "\t@%%gm_keeps st.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
+		fprintf(out, "\tst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
 			stubs_depth_of(stubs, word), (size_t)word);
 	fputs("\tbar.warp.sync %gm_group; pmevent 0;\n", out);
 }
@@ -98,7 +96,9 @@ static void put_stub(FILE *out, const struct stubs *stubs, enum stub_place place
 	else if (stub->source.every_lane)
 		fprintf(out, "\tactivemask.b32 %%gm_group;\n%s", stub->source.code);
 	else
-		fprintf(out, "\tld.local.b32 %%gm_group, [%%gm_top+-%u];\n%s",
+		fprintf(out,
+			"\t.reg .pred %%gm_alone; activemask.b32 %%gm_group; setp.ne.u32 %%gm_alone, %%gm_group, -1;\n"
+			"\t@%%gm_alone ld.local.b32 %%gm_group, [%%gm_top+-%u];\n%s",
 			stubs_depth_of(stubs, GROUP_WORD), stub->source.code);
 	fputs("\tret;\n}\n", out);
 }
@@ -137,6 +137,7 @@ struct loader {
 static int take_section(struct loader *l, size_t index);
 
 /* Makes an address one from the start of the code, and a call relative. */
+/* NOLINTNEXTLINE(misc-no-recursion): each section is taken once */
 static int relocate(struct loader *l, size_t section, const Elf64_Rela *relocation)
 {
 	const Elf64_Sym *symbol = cubin_symbol(l->cubin, ELF64_R_SYM(relocation->r_info));
@@ -174,8 +175,7 @@ static void take_attributes(struct loader *l, const struct cubin_section *info, 
 {
 	FILE *out = l->stub->attributes.out;
 
-	for_each_attribute(attribute, info)
-	{
+	for_each_attribute(attribute, info) {
 		bool is_list = attribute->type == ATTR_ATOM_SYS_INSTR_OFFSETS ||
 			       attribute->type == ATTR_SW_WAR_MEMBAR_SYS_INSTR_OFFSETS;
 
@@ -189,6 +189,7 @@ static void take_attributes(struct loader *l, const struct cubin_section *info, 
 }
 
 /* The driver's compiler puts even a division in a section of its own. */
+/* NOLINTNEXTLINE(misc-no-recursion): as relocate() */
 static int take_section(struct loader *l, size_t index)
 {
 	const struct cubin_section *text = &l->cubin->sections.at[index];

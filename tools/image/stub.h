@@ -33,7 +33,7 @@ enum stub_place {
 struct stub_source {
 	char *code; /* PTX, as for struct insert; NULL for none */
 	uint64_t words; /* of struct gpu_ctx that it uses */
-	/* If not, only the first lane runs it, with those that it stands for in %gm_group. */
+	/* If not, one lane may run it for all those in %gm_group. */
 	bool every_lane;
 };
 

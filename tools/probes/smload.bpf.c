@@ -19,8 +19,8 @@ struct load {
 struct balance {
 	gpu_count_t launches;
 	gpu_ns_t time;
-	gpu_count_t alone;
-	gpu_ns_t time_alone;
+	gpu_count_t known;
+	gpu_ns_t time_known;
 	gpu_part_t tail;
 };
 
@@ -105,8 +105,8 @@ int after_launch(struct gpu_ctx *ctx)
 	}
 	if (first > last || last > ctx->started + ctx->gpu_ns)
 		return 0;
-	__sync_fetch_and_add(&balance->alone, 1);
-	__sync_fetch_and_add(&balance->time_alone, ctx->gpu_ns);
+	__sync_fetch_and_add(&balance->known, 1);
+	__sync_fetch_and_add(&balance->time_known, ctx->gpu_ns);
 	__sync_fetch_and_add(&balance->tail, last - first);
 	return 0;
 }

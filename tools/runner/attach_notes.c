@@ -48,19 +48,23 @@ static char *note_start(uint64_t programs)
 		"\tst.global.v2.b64 [%%gm_note+%zu], {%%gm_ctx1, %%gm_ctx2};\n"
 		"\tmov.b64 %%gm_n, %#" PRIx64
 		"; st.global.v2.b64 [%%gm_note+%zu], {%%gm_ctx3, %%gm_n};\n"
-		"\tst.global.b64 [%%gm_note+%zu], %%gm_id; mov.b64 %%gm_n, 1;\n",
+		"\tst.global.b64 [%%gm_note+%zu], %%gm_id;\n",
 		sizeof(struct start_note), START(started), START(grid), programs, START(block[1]),
 		START(launch));
-	for (size_t word = WORD_OF(grid); word < WORD_OF(grid) + SHAPE_WORDS; word++)
+	/* Only a grid's x needs more than 16 bits, and a block has at most 1,024 threads. */
+	fputs("\tmov.u32 %gm_w1, %nctaid.z;\n", out);
+	for (int axis = 'x'; axis <= 'z'; axis++)
 		fprintf(out,
-			"\tmov.b64 {%%gm_w1, %%gm_w2}, %%gm_ctx%zu; mul.wide.u32 %%gm_time, %%gm_w1, %%gm_w2; mul.lo.u64 %%gm_n, %%gm_n, %%gm_time;\n",
-			word);
+			"\tmov.u32 %%gm_w2, %%ntid.%c; mul.lo.u32 %%gm_w1, %%gm_w1, %%gm_w2;\n",
+			axis);
 	fprintf(out,
+		"\tcvt.u64.u32 %%gm_time, %%gm_w1; mov.b64 {%%gm_w1, %%gm_w2}, %%gm_ctx%zu;\n"
+		"\tmul.wide.u32 %%gm_n, %%gm_w1, %%gm_w2; mul.lo.u64 %%gm_n, %%gm_n, %%gm_time;\n"
 		"\tred.global.add.u64 [%%gm_note+%zu], %%gm_n;\n"
 		"\tshl.b64 %%gm_id, %%gm_id, 32; or.b64 %%gm_id, %%gm_id, 1;\n"
 		"\tmad.wide.u32 %%gm_note, %%gm_w0, 8, %%gm_notes; red.global.add.u64 [%%gm_note], %%gm_id;\n"
 		"$gm_noted:\n\tbar.warp.sync %%gm_w3;\n\t}\n",
-		START(threads));
+		WORD_OF(grid), START(threads));
 	return text_close(&text);
 }
 
