@@ -15,6 +15,7 @@ struct load {
 	int *jit_options, *library_options;
 	void **jit_values, **library_values;
 	unsigned int jit_count, library_count;
+	struct part wanted; /* a PART_WANTED, if it has data */
 };
 
 /* replace.c. Returns false if the original is to be loaded. */

@@ -226,6 +226,9 @@ static bool obtain(struct attempt *a, size_t size)
 	a->source = image_bundle(a->original, size, a->request.sm);
 	if (a->source < 0)
 		return false;
+	/* Without it, there is only more to patch. */
+	if (a->load->wanted.data)
+		bundle_add(a->source, a->load->wanted);
 	CALL(cuDriverGetVersion, (int *)&a->request.driver);
 	gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 	negotiate(a);

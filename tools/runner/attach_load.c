@@ -230,7 +230,12 @@ static struct cache_key key_for(const struct attacher *attacher, const struct lo
 		mix_text(&key, attacher->obj->programs.at[i].targets);
 		mix_text(&key, attacher->code[i]);
 	}
-	cache_mix(&key, load->source.data, load->source.size);
+	bundle_for_each(part, load->source) {
+		if (part.kind == PART_WANTED)
+			continue;
+		cache_mix(&key, &part, offsetof(struct part, data));
+		cache_mix(&key, part.data, part.size);
+	}
 	return key;
 }
 
@@ -276,11 +281,17 @@ struct splicing {
 static int splice_module(void *arg, const struct module *module)
 {
 	struct splicing *s = arg;
+	struct module wanted = *module;
 	struct blob image, cubin;
 	int err;
 
-	attach_note_kernels(s->attacher, module);
-	cubin = attach_splice(s->attacher, s->record, module, s->load, s->has_ptx || module->ptx);
+	memset(&wanted.kernels, 0, sizeof(wanted.kernels));
+	vec_for_each(name, module->kernels)
+		if (bundle_wants(s->load->source.data, s->load->source.size, *name))
+			*vec_push(wanted.kernels) = *name;
+	attach_note_kernels(s->attacher, &wanted);
+	cubin = attach_splice(s->attacher, s->record, &wanted, s->load, s->has_ptx || module->ptx);
+	free(wanted.kernels.at);
 	if (!cubin.data)
 		return 1;
 	image = image_wrap(module->cubin_entry, cubin);

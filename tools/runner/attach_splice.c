@@ -199,10 +199,13 @@ static struct blob splice_all(struct attacher *attacher, struct patched_module *
 	struct blob file = { 0 };
 
 	for (size_t i = 0; i < cubin->kernels.count; i++) {
-		struct kernel *kernel = kernels_add(&attacher->kernels, cubin->kernels.at[i].name);
+		const char *name = cubin->kernels.at[i].name;
+		struct kernel *kernel;
 		int err;
 
-		splices[i].kernel = kernel;
+		if (!bundle_wants(load->source.data, load->source.size, name))
+			continue;
+		kernel = splices[i].kernel = kernels_add(&attacher->kernels, name);
 		err = plan(attacher, cubin, i, &splices[i], load);
 		if (err)
 			kernel_set_why_no_splice(kernel, gpumap_last_error());

@@ -90,6 +90,22 @@ bool bundle_next(const void *bundle, size_t size, struct part *part)
 	return part->size < size - at && !part->data[part->size];
 }
 
+bool names_have(const char *names, size_t size, const char *name)
+{
+	for (const char *at = names; at < names + size; at += strlen(at) + 1)
+		if (!strcmp(at, name))
+			return true;
+	return false;
+}
+
+bool bundle_wants(const void *bundle, size_t size, const char *name)
+{
+	for (struct part part = { 0 }; bundle_next(bundle, size, &part);)
+		if (part.kind == PART_WANTED)
+			return names_have(part.data, part.size, name);
+	return true;
+}
+
 const char *part_kernel(const struct part *part, struct kernel_cost *cost, const char **missed)
 {
 	const char *name = part->data + sizeof(*cost), *end;

@@ -22,6 +22,7 @@ enum part_kind {
 	PART_LINKED, /* after units: the image that the program has them linked into */
 	PART_SITE, /* this and the next are the runner's own: see attach_memory.c */
 	PART_CELL,
+	PART_WANTED, /* names, each with a NUL: no other kernel of the image will be launched */
 };
 
 enum {
@@ -64,6 +65,11 @@ bool bundle_next(const void *bundle, size_t size, struct part *part);
 
 #define bundle_for_each(item, file) \
 	for (struct part item = { 0 }; bundle_next((file).data, (file).size, &item);)
+
+/* For the data of a PART_WANTED. */
+bool names_have(const char *names, size_t size, const char *name);
+/* May the kernel @name be launched from what is made of this bundle? */
+bool bundle_wants(const void *bundle, size_t size, const char *name);
 
 /* The name in a PART_KERNEL or a PART_LEFT_OUT, or NULL if @part is neither. @missed may be NULL. */
 const char *part_kernel(const struct part *part, struct kernel_cost *cost, const char **missed);

@@ -3,8 +3,10 @@
  * Patched copies of the program's modules. The runner makes none of a module that has variables.
  *
  * A copy is a library, which the driver compiles without putting it into a context. Only that last
- * step needs a quiet moment. All of this belongs to the visit's thread.
+ * step needs a quiet moment. A module can have thousands of kernels, so a copy is for those that
+ * have been launched, and a later one gets another copy. All of this belongs to the visit's thread.
  */
+#include <argz.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +17,12 @@
 #define LAZY_LOADING 2
 /* Then the program gets a turn. */
 #define LONGEST_BATCH_NS (15 * NS_PER_MS)
-#define PAUSE_US 100000
+#define PAUSE_US 30000
 
 struct copy {
 	uint64_t source;
+	char *names;
+	size_t names_size;
 	void *library; /* NULL if there is none */
 	char *why_not; /* NULL if the runner knows */
 	struct copy *next;
@@ -36,11 +40,12 @@ static __attribute__((constructor)) void watch_forks(void)
 	pthread_atfork(NULL, NULL, forget_all);
 }
 
-static struct copy *find_copy(uint64_t source)
+static struct copy *find_copy(const struct pending *pending)
 {
 	struct copy *copy = copies;
 
-	while (copy && copy->source != source)
+	while (copy && (copy->source != pending->source ||
+			!names_have(copy->names, copy->names_size, pending->name)))
 		copy = copy->next;
 	return copy;
 }
@@ -58,22 +63,31 @@ static int check_loading(void)
 	return gpumap_fail(ENOTSUP, "a visit goes inside kernels only with CUDA's lazy loading");
 }
 
-static void make_copy(const struct pending *pending)
+/* For @pending, and for those that follow it up to @end and are of its module. */
+static void make_copy(const struct pending *pending, const struct pending *end)
 {
 	struct copy *copy = calloc(1, sizeof(*copy));
 	struct gpumap_visit visited;
 	char *image = NULL;
 
-	if (!copy)
+	if (!copy || argz_add(&copy->names, &copy->names_size, pending->name)) {
+		free(copy);
 		return kernel_settle(pending);
-	*copy = (struct copy){ .source = pending->source, .next = copies };
+	}
+	for (const struct pending *other = pending + 1; other < end; other++)
+		if (other->source == pending->source && other->name)
+			argz_add(&copy->names, &copy->names_size, other->name);
+	copy->source = pending->source;
+	copy->next = copies;
 	copies = copy;
 	if (check_loading() || source_read(pending->source, &image)) {
 		copy->why_not = strdup(gpumap_last_error());
 		return;
 	}
 	if (!gpumap_context_push(&pending->context->id, &visited)) {
-		load_patched(&(struct load){ &copy->library, true, .image = image });
+		load_patched(&(struct load){
+			&copy->library, true, .image = image,
+			.wanted = { PART_WANTED, 0, copy->names_size, copy->names } });
 		gpumap_context_leave(&visited);
 	}
 	free(image);
@@ -86,8 +100,7 @@ static void do_without(const struct pending *pending, const char *why)
 
 	if (why && runner_wants() & WANTS_IMAGES) {
 		strncpy(request.uncopied.why, why, sizeof(request.uncopied.why) - 1);
-		if (pending->name)
-			fd = memfd_of(pending->name, strlen(pending->name) + 1);
+		fd = memfd_of(pending->name, strlen(pending->name) + 1);
 		runner_ask(&request, fd, NULL, NULL);
 	}
 	if (fd >= 0)
@@ -126,7 +139,7 @@ static bool install_batch(struct pending *list, size_t count)
 	deadline = gpumap_clock_ns() + LONGEST_BATCH_NS;
 	while (!err && !result && done < count && list[done].context == list->context &&
 	       gpumap_clock_ns() < deadline) {
-		result = install(&list[done], find_copy(list[done].source)->library);
+		result = install(&list[done], find_copy(&list[done])->library);
 		done++;
 	}
 	quiet_end();
@@ -151,14 +164,14 @@ static void prepare(struct pending *list, size_t count)
 	size_t copied = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (!find_copy(list[i].source))
-			return make_copy(&list[i]);
+		if (list[i].name && !find_copy(&list[i]))
+			return make_copy(&list[i], list + count);
 	for (size_t i = 0; i < count; i++) {
-		const struct copy *copy = find_copy(list[i].source);
+		const struct copy *copy = list[i].name ? find_copy(&list[i]) : NULL;
 		struct pending pending = list[i];
 
-		if (!copy->library || !pending.name) {
-			do_without(&pending, copy->why_not);
+		if (!copy || !copy->library) {
+			do_without(&pending, copy ? copy->why_not : NULL);
 			continue;
 		}
 		list[i] = list[copied];
@@ -199,6 +212,7 @@ bool copies_unload(void)
 			mapping_close(&image);
 		}
 		copies = copy->next;
+		free(copy->names);
 		free(copy->why_not);
 		free(copy);
 	}
