@@ -15,7 +15,7 @@ every_command_is_run_or_marked() (
 		plain && /^\$ / { print FILENAME ":" FNR ": a command in a plain block"; bad = 1 }
 		{ last = $0 } END { exit bad }' "${GUIDES[@]}" || exit
 	sed -n 's/^<!-- test: \(.*\) -->$/\1/p' "${GUIDES[@]}" | sort -u | while read -r name; do
-		grep -qE "block $name\\b" "$here"/*.sh "$here/../python/extra" ||
+		grep -qE "block $name\\b" "$here"/*.sh "$here"/../{python/extra,services/*.sh} ||
 			{ echo "no test asks for $name" && exit 1; }
 	done
 )
@@ -56,6 +56,11 @@ commands_that_need_no_gpu() {
 
 commands_that_need_a_gpu() {
 	need_cuda_program "$build/examples/mandelbrot" && follow "$(block gpu)"
+}
+
+commands_for_a_service() {
+	need_cuda_program "$build/examples/mandelbrot" &&
+		says 0 'block_time[iterate]' follow "trap 'kill \$(jobs -p) || :' EXIT; $(block service)"
 }
 
 commands_that_need_pytorch() {
@@ -132,4 +137,5 @@ tests manual -- every_command_is_run_or_marked links_lead_somewhere \
 	each_command_has_help_and_is_in_the_man_page bash_completes_commands_options_and_probes
 tests manual.standin with_standin -- the_readmes_program_runs
 tests manual only_in_full -- the_module_builds_by_hand_and_loads_in_a_guest
-tests manual with_gpu -- commands_that_need_a_gpu commands_that_need_pytorch the_readmes_program_runs
+tests manual with_gpu -- commands_that_need_a_gpu commands_for_a_service commands_that_need_pytorch \
+	the_readmes_program_runs

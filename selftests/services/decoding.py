@@ -12,6 +12,7 @@ import json
 import os
 import random
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,6 +49,11 @@ def serve():
             decode()
         return [e.name for e in profiler.events() if e.device_type.name == "CUDA"]
 
+    def device():
+        free, total = torch.cuda.mem_get_info()
+        return total - free
+
+    answers = {"profile": profile, "device": device, "decode": decode}
     decode()
     is_paused = False
     while True:
@@ -58,11 +64,7 @@ def serve():
         if not command:
             return
         is_paused |= command == "pause"
-        if command == "decode":
-            decode()
-        free, total = torch.cuda.mem_get_info()
-        answer = {"texts": texts, "device": total - free}
-        print(json.dumps(profile() if command == "profile" else answer), flush=True)
+        print(json.dumps(answers.get(command, texts.copy)()), flush=True)
 
 
 class Service:
@@ -84,19 +86,31 @@ class Service:
         command = ["gpumap", "run", "--json", probe, "--pid", str(self.process.pid), *options]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
+    def is_visited(self):
+        """Its door has a connection, besides the socket that listens."""
+        return Path("/proc/net/unix").read_text().count(f"@gpumap-standby/{self.process.pid}/") > 1
+
+    def device_memory(self):
+        """Of the whole GPU where nvidia-smi has other pids, as in a container, or is not there."""
+        query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,nounits"]
+        lines = subprocess.check_output(query, text=True) if shutil.which(query[0]) else ""
+        for pid, used in (line.split(", ") for line in lines.splitlines()):
+            if pid == str(self.process.pid):
+                return int(used) * MIB
+        return self.ask("device")
+
     def holdings(self):
         """Once the last visit has let go, which takes a moment after a killed runner."""
         deadline = time.monotonic() + 30
-        while "memfd:gpumap" in (self.folder / "maps").read_text() and time.monotonic() < deadline:
+        while self.is_visited() and time.monotonic() < deadline:
             time.sleep(0.01)
-        time.sleep(0.1)
         return {
             "descriptors": len(os.listdir(self.folder / "fd")),
             "threads": len(os.listdir(self.folder / "task")),
             "buffers": (self.folder / "maps").read_text().count("memfd:"),
             "resident": int((self.folder / "statm").read_text().split()[1])
             * os.sysconf("SC_PAGESIZE"),
-            "device": self.ask("status")["device"],
+            "device": self.device_memory(),
         }
 
 
@@ -138,7 +152,7 @@ def compare_with_profiler(service):
     theirs = sorted(collections.Counter(names).values())
     for name, counts in ("kerneltop", ours), ("torch.profiler", theirs):
         print(f"# note: {name} has {sum(counts)} launches of {len(counts)} kernels")
-    assert ours == theirs, (ours, theirs)
+    assert ours and ours == theirs, (ours, theirs)
 
 
 def main(visits, probes):
@@ -155,12 +169,12 @@ def main(visits, probes):
             print(
                 f"{number + 1} visits, {time.monotonic() - start:.1f} s: {levels[-1]}", flush=True
             )
-    texts = service.ask("status")["texts"]
+    texts = service.ask("status")
     print(f"# note: {visits} visits, {killed} killed; kernels probed inside: {inside}")
     print(f"# note: {sum(texts.values())} texts, {len(texts)} distinct")
     print(f"# note: after ten visits {levels[0]}\n# note: at the end {levels[-1]}", flush=True)
     compare_with_profiler(service)
-    assert len(service.ask("status")["texts"]) == 1, "the output has changed"
+    assert len(service.ask("status")) == 1, "the output has changed"
     service.process.stdin.close()
     assert service.process.wait() == 0
     for name, slack in LEVEL.items():

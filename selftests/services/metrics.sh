@@ -121,7 +121,7 @@ answers() {
 prometheus_returns_the_exact_count() (
 	need "$prometheus/prometheus" || exit
 	trap 'kill $(jobs -p); wait' EXIT
-	measure --grid 321 "$here/shapes.bpf.c" &&
+	metrics=$tmp/textfiles/top.prom measure kerneltop && measure --grid 321 "$here/shapes.bpf.c" &&
 		serve prometheus-node-exporter --collector.disable-defaults --collector.textfile \
 			--collector.textfile.directory="$tmp/textfiles" || exit
 	cat >"$tmp/prometheus.yml" <<-END
@@ -130,7 +130,8 @@ prometheus_returns_the_exact_count() (
 	serve prometheus --config.file="$tmp/prometheus.yml" --storage.tsdb.path="$tmp/tsdb" &&
 		eventually answers 'gpumap_usage_calls_total{text="a\"\\\n\\xff"}' 80250 &&
 		answers 'sum(gpumap_times_seconds_count{kernel="gpumap_exec"})' 80250 &&
-		answers 'gpumap_sizes_bytes_bucket{le="1023"}' 1024 && answers node_textfile_scrape_error 0
+		answers 'gpumap_sizes_bytes_bucket{le="1023"}' 1024 && answers node_textfile_scrape_error 0 &&
+		eventually answers "count($(block query | tail -n 1))" 1
 )
 
 tests metrics.cpu -- types_and_units_follow_the_probe losses_are_metrics series_past_the_limit_are_counted \

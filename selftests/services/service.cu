@@ -2,7 +2,8 @@
 /*
  * A service that is never idle: each of its threads launches, captures and replays on a stream of its
  * own, and checks every result. It answers each line of its input once all have made another step.
- * The line "endless" starts a kernel that runs until the line "release".
+ * The line "endless" starts a kernel that runs until the line "release", and "late" launches one that
+ * nothing else does.
  */
 #include <atomic>
 #include <iostream>
@@ -36,6 +37,10 @@ __global__ void await(const volatile int *released)
 {
 	while (!*released)
 		;
+}
+
+__global__ void late()
+{
 }
 
 static void capture(cudaGraphExec_t *replay, unsigned int *row, cudaStream_t stream)
@@ -86,7 +91,7 @@ static void await_steps()
 {
 	for (auto &count : steps)
 		for (unsigned long long before = count; count == before;)
-			std::this_thread::yield();
+			std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 int main()
@@ -111,6 +116,8 @@ int main()
 		} else if (line == "release") {
 			*released = 1;
 			CHECK(cudaStreamSynchronize(aside));
+		} else if (line == "late") {
+			late<<<1, BLOCK, 0, aside>>>();
 		}
 		await_steps();
 	}

@@ -116,8 +116,8 @@ each_loaders_kernels_are_probed_and_let_go() {
 	done
 }
 
-one_setting_does_the_same() {
-	start env LD_PRELOAD="$build/lib/gpumap/agent.so" sh -c \
+the_manuals_setting_does_the_same() {
+	start env "$(block unit | sed -n "s|^Environment=\(.*\)/usr/|\1$build/|p")" sh -c \
 		'env -i "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" "STANDIN_TRACE=$STANDIN_TRACE" "$@"; exit' - \
 		./driver context 0 data add.ptx launch 1 serve &&
 		ask && visit hits.bpf.o && launches "$bracketed" launch 1 && leave
@@ -291,20 +291,29 @@ counts_are_exact_and_results_the_same() {
 }
 
 # It launches all the time, and checks its own results.
-a_busy_service_is_unharmed() {
-	local probe
+busy() {
+	need_cuda_program ./service && start gpumap standby -- ./service && ask
+}
 
-	need_cuda_program ./service && start gpumap standby -- ./service && ask || return
-	for probe in hits.bpf.o launchlat kerneltop hits.bpf.o; do
-		visit $probe && sleep 0.2 && leave || return
-	done
-	told "skipped tally(): a visit would split its module's variable \`total\`" &&
+late_is_probed() {
+	ask late && [ "$(counted exits late)" -gt 0 ]
+}
+
+a_busy_service_is_unharmed() {
+	busy && visit hits.bpf.o -i 100ms && ask && eventually late_is_probed && leave &&
+		told "skipped tally(): a visit would split its module's variable \`total\`" &&
 		told 'launches of graphs were not probed' && [ "$(counted launches tally)" -gt 0 ] &&
 		[ "$(counted entries tally)" = 0 ] && [ "$(counted threads reverse)" -gt 0 ] &&
 		[ "$(counted exits reverse)" = "$(counted threads reverse)" ] &&
-		visit hits.bpf.o && kill -KILL "$runner" && ask &&
-		ask endless && knock kerneltop && told 'a kernel has not ended' && ask && leave 125 &&
-		ask release && visit kerneltop && ends_with 'all steps were right' && wait "$runner"
+		visit hits.bpf.o && kill -KILL "$runner" && ! wait "$runner" && ask &&
+		visit launchlat && ask && ask && ends_with 'all steps were right' && wait "$runner"
+}
+
+a_kernel_that_does_not_end_holds_nothing_up() {
+	busy && ask endless && knock launchlat && told 'a kernel has not ended' && ask && leave 125 &&
+		ask release && visit launchlat && ask endless && leave &&
+		told 'the last launches may be missing' && ask && ask release &&
+		visit launchlat && ask && ask && leave && ends_with 'all steps were right'
 }
 
 decoding_is_unchanged_by_100_visits() {
@@ -314,7 +323,7 @@ decoding_is_unchanged_by_100_visits() {
 }
 
 tests visits.standin standing_in -- standby_becomes_the_program_and_does_no_more \
-	each_loaders_kernels_are_probed_and_let_go one_setting_does_the_same workers_are_probed_too \
+	each_loaders_kernels_are_probed_and_let_go the_manuals_setting_does_the_same workers_are_probed_too \
 	a_duration_ends_the_visit_and_not_the_program a_killed_runner_leaves_nothing_behind \
 	a_module_with_variables_is_not_copied a_copy_follows_the_originals_attributes \
 	eager_loading_gets_launch_probes_only graphs_stay_as_they_are_and_are_named \
@@ -324,6 +333,6 @@ tests visits.standin standing_in -- standby_becomes_the_program_and_does_no_more
 check visits.standin.under_an_endless_kernel_it_says_so_and_leaves only_in_full standing_in \
 	under_an_endless_kernel_it_says_so_and_leaves
 for test in counts_are_exact_and_results_the_same a_busy_service_is_unharmed \
-	decoding_is_unchanged_by_100_visits; do
+	a_kernel_that_does_not_end_holds_nothing_up decoding_is_unchanged_by_100_visits; do
 	check "visits.gpu.$test" with_gpu apart $test
 done
