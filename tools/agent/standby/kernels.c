@@ -11,10 +11,6 @@
 
 #define BUCKET_BITS 10
 
-/* What cuFuncSetAttribute() can change: the limit and the share of shared memory, and clusters. */
-static const int settable[] = { 8, 9, 11, 12, 13, 14, 15 };
-#define SETTABLE (sizeof(settable) / sizeof(settable[0]))
-
 /* Tells the runner, later, that a kernel has been launched. The program's thread waits for nobody. */
 struct notice {
 	struct notice *next;
@@ -29,6 +25,7 @@ struct kernel {
 	uint64_t source;
 	bool is_settled;
 	void *copy;
+	uint64_t attributes_seen;
 	struct description description;
 	struct notice *notice; /* until its first launch in the visit */
 	struct kernel *next;
@@ -81,6 +78,7 @@ static void unsettle(struct kernel *kernel)
 {
 	kernel->is_settled = false;
 	kernel->copy = NULL;
+	kernel->attributes_seen = 0;
 	free(kernel->notice);
 	kernel->notice = NULL;
 }
@@ -108,32 +106,17 @@ static void add_kernel(void *function, void *handle, uint64_t source)
 static void note(void *function, void *handle)
 {
 	uint64_t source = function ? source_of(function) : 0;
+	bool is_new_place;
 
 	pthread_mutex_lock(&lock);
-	if (!find_place(handle) && place_count < MAX_PLACES)
+	is_new_place = !find_place(handle) && place_count < MAX_PLACES;
+	if (is_new_place)
 		places[place_count++] = (struct place){ .handle = handle };
 	if (function && !find_kernel(function, handle))
 		add_kernel(function, handle, source);
 	pthread_mutex_unlock(&lock);
-	visit_wake();
-}
-
-/* The program may change them between any two launches. A CUkernel has them for each context. */
-static bool copy_attributes(void *function, void *copy, const struct context *context)
-{
-	struct gpumap_visit visited;
-	int result = gpumap_context_push(&context->id, &visited), wanted, value;
-
-	if (result)
-		return false;
-	if (CALL(cuFuncGetAttribute, &wanted, settable[0], function))
-		result = CALL(cuKernelGetFunction, &function, function);
-	for (size_t i = 0; i < SETTABLE && !result; i++)
-		if (!CALL(cuFuncGetAttribute, &wanted, settable[i], function) &&
-		    (CALL(cuFuncGetAttribute, &value, settable[i], copy) || value != wanted))
-			result = CALL(cuFuncSetAttribute, copy, settable[i], wanted);
-	gpumap_context_leave(&visited);
-	return !result;
+	if (function || is_new_place)
+		visit_wake();
 }
 
 /* Returns whether it is ready to be probed. The thread sees the runner. */
@@ -163,7 +146,7 @@ static bool choose_function(struct passage *passage, struct launch *launch)
 	/* A runner that patches nothing answers at once, so the launch can ask for itself. */
 	if (!is_settled)
 		return !(runner_wants() & WANTS_IMAGES);
-	if (copy && !copy_attributes(passage->function, copy, context))
+	if (copy && !attributes_follow(passage->function, copy, context, &kernel->attributes_seen))
 		return false;
 	launch->function = copy ?: launch->function;
 	launch->description = &passage->description;
@@ -200,6 +183,7 @@ bool standby_retry(const struct passage *passage, struct launch *launch, int res
 	if (!result || !launch || launch->function == passage->function)
 		return false;
 	launch->function = passage->function;
+	attributes_expire();
 	visit_missed();
 	return true;
 }

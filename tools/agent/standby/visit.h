@@ -74,6 +74,11 @@ void kernels_announce(void);
 void kernels_forget(uint64_t source);
 void kernels_unsettle(void);
 
+/* attributes.c. Gives @copy those of @function, unless @seen, which starts at 0, shows that it has them. */
+bool attributes_follow(void *function, void *copy, const struct context *context, uint64_t *seen);
+/* Some may have changed. */
+void attributes_expire(void);
+
 /* sources.c. The code that each module was loaded from, by a number that is never used again. */
 uint64_t source_of(void *function);
 /* Gives a copy to be freed, or fails with the reason that there is none. */
