@@ -8,7 +8,8 @@ BENCH_HEADERS := $(wildcard $(BENCH_FROM)/*.h $(BENCH_FROM)/*.cuh) tools/bench/l
 
 all: $(patsubst $(BENCH_FROM)/%.c,$(BENCH_TO)/%.o,$(wildcard $(BENCH_FROM)/*.bpf.c))
 all: $(BENCH_TO)/consumer.so $(BENCH_TO)/matmul.py $(BENCH_TO)/gpt2.py $(BENCH_TO)/accesses.py
-all: $(BENCH_TO)/steps.py $(BENCH_TO)/models.py $(if $(NVCC),$(BENCH_TO)/accesses)
+all: $(BENCH_TO)/steps.py $(BENCH_TO)/visits.py $(BENCH_TO)/models.py
+all: $(if $(NVCC),$(BENCH_TO)/accesses)
 all: $(if $(NVCC),$(BENCH_TO)/kernels $(BENCH_TO)/launches $(BENCH_TO)/mailbox $(BENCH_TO)/spill)
 
 $(BENCH_TO)/%.bpf.o: $(BENCH_FROM)/%.bpf.c $(BENCH_FROM)/rows.h $(PROBE_HEADERS)

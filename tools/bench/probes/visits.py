@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""Usage: visits.py GPUMAP
+"""Usage: visits.py GPUMAP [ROW...]
 
 Times GPT-2's decoding step bare and on standby, before and after a visit by kerneltop, and finds
 the longest step during the visits. Two processes of one kind differ a little, so there are several
-of each, and they take turns. Lines are as in records.h.
+of each, and they take turns. One run gives all three rows. Lines are as in records.h.
 """
 
 import hashlib
@@ -104,7 +104,11 @@ def visit(gpumap: str, worker: Worker) -> list[float]:
 
 
 def measure(gpumap: str) -> None:
-    prefixes: dict[str, list[str]] = {"bare": [], "control": [], "gpumap": [gpumap, "standby", "--"]}
+    prefixes: dict[str, list[str]] = {
+        "bare": [],
+        "control": [],
+        "gpumap": [gpumap, "standby", "--"],
+    }
     groups = [{name: Worker(prefixes[name]) for name in prefixes} for _ in range(PROCESSES)]
     workers = [worker for group in groups for worker in group.values()]
     for worker in workers:

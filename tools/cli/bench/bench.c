@@ -55,6 +55,9 @@ static const struct row rows[] = {
 	  "smload on a token decoded by a graph" },
 	{ "cold", JOB_STEPS, "s", OVER_BARE, 10, "GPT-2's first token, with empty caches" },
 	{ "warm", JOB_STEPS, "s", TIMES_BARE, 1.1, "GPT-2's first token, with full caches" },
+	{ "standby", JOB_VISITS, "ms", TIMES_BARE, 1.02, "A decoded token on standby" },
+	{ "visited", JOB_VISITS, "ms", TIMES_BARE, 1.02, "The same after a visit" },
+	{ "attach", JOB_VISITS, "ms", OVER_BARE, 100, "The slowest token in visits by kerneltop" },
 };
 
 static int choose(const struct options *options, bool *chosen)

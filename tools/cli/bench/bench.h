@@ -15,6 +15,7 @@ enum job {
 	JOB_ACCESSES,
 	JOB_TRITON_ACCESSES,
 	JOB_STEPS,
+	JOB_VISITS,
 };
 
 /* How gpumap's median is held against the target. */

@@ -309,6 +309,7 @@ static int run_job(struct run *run, const char *program, const struct row *const
 	case JOB_TRITON_ACCESSES:
 		return time_accesses(run, program, rows, count);
 	case JOB_STEPS:
+	case JOB_VISITS:
 		return time_steps(run, program, rows, count);
 	default:
 		/* Fills the caches. */
@@ -322,9 +323,9 @@ static int run_job(struct run *run, const char *program, const struct row *const
 
 int bench_run(const struct row *const *rows, size_t count, json_object *samples)
 {
-	static const char *const programs[] = { "kernels",  "mailbox",	   "matmul.py",
-						"launches", "spill",	   "gpt2.py",
-						"accesses", "accesses.py", "steps.py" };
+	static const char *const programs[] = { "kernels",  "mailbox",	"matmul.py", "launches",
+						"spill",    "gpt2.py",	"accesses",  "accesses.py",
+						"steps.py", "visits.py" };
 	struct run run = { .folder = installed_file("lib/gpumap/bench"), .samples = samples };
 	char *program = xasprintf("%s/%s", run.folder, programs[rows[0]->job]);
 	int err =
