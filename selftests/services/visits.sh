@@ -151,6 +151,12 @@ a_killed_runner_leaves_nothing_behind() {
 		eventually holds "$before" && launches 'add ' launch 1 && ends_with 'checksum 0'
 }
 
+# Were a launch to ask it anything, that would time out, and the launch would not be probed.
+a_stopped_runner_holds_nothing_up() {
+	serving context 0 data add.ptx launch 1 && visit hits.bpf.o && kill -STOP "$runner" &&
+		launches "$bracketed" launch 1 && kill -CONT "$runner" && leave && is_complete
+}
+
 a_module_with_variables_is_not_copied() {
 	local line
 
@@ -261,6 +267,13 @@ as() {
 	exec setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
+# greeted UID: prints the agent's own answer to that user, whom the command would stop first.
+greeted() (
+	as "$1" perl -MSocket -e 'socket(S, AF_UNIX, SOCK_SEQPACKET, 0) &&
+		connect(S, pack("S x a*", AF_UNIX, $ARGV[0])) && sysread(S, $_, 99) && print unpack("x32 L")' \
+		"$(grep -om 1 "gpumap-standby/$service/.*" /proc/net/unix)"
+)
+
 # The copies are for users who may not be able to reach the build folder.
 only_its_user_and_root_may_visit() {
 	[ "$(id -u)" = 0 ] || { echo "needs root" && return 4; }
@@ -268,7 +281,8 @@ only_its_user_and_root_may_visit() {
 		cp -L driver add.ptx hits.bpf.o standin/* open && touch trace && cd open &&
 		chmod a+x "$tmp" .. && chmod -R a+rwX . ../trace && ln -s ../trace . || return
 	LD_LIBRARY_PATH=. start as 60001 bin/gpumap standby -- ./driver context 0 data add.ptx launch 1 serve &&
-		ask && (says 125 "another user's" eval '(as 60002 bin/gpumap run hits.bpf.o --pid $service)') &&
+		ask && [ "$(greeted 60002) $(greeted 60001)" = '1 0' ] &&
+		(says 125 "another user's" eval '(as 60002 bin/gpumap run hits.bpf.o --pid $service)') &&
 		says 0 'probing 1 process' eval '(as 60001 bin/gpumap run hits.bpf.o -d 10ms --pid $service)' &&
 		visit hits.bpf.o && launches "$bracketed" launch 1 && leave && is_complete
 }
@@ -325,7 +339,8 @@ decoding_is_unchanged_by_100_visits() {
 tests visits.standin standing_in -- standby_becomes_the_program_and_does_no_more \
 	each_loaders_kernels_are_probed_and_let_go the_manuals_setting_does_the_same workers_are_probed_too \
 	a_duration_ends_the_visit_and_not_the_program a_killed_runner_leaves_nothing_behind \
-	a_module_with_variables_is_not_copied a_copy_follows_the_originals_attributes \
+	a_stopped_runner_holds_nothing_up a_module_with_variables_is_not_copied \
+	a_copy_follows_the_originals_attributes \
 	eager_loading_gets_launch_probes_only graphs_stay_as_they_are_and_are_named \
 	modules_and_contexts_may_come_and_go a_visit_waits_for_no_kernel_and_spoils_no_capture \
 	on_orin_gpu_work_waits_for_the_programs_own_call the_program_may_end_in_a_visit \
