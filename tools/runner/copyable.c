@@ -28,12 +28,16 @@ static bool is_internal(const char *name)
 	       starts_with(name, "__cudart_");
 }
 
-/* For assertions and prints, which have done with it once the kernel has ended. */
-static bool is_message(const char *name, struct blob code)
+static bool has_messages(struct blob code)
 {
-	return (starts_with(name, "$str") || starts_with(name, "__unnamed_")) &&
-	       (memmem(code.data, code.size, "__assertfail", 12) ||
-		memmem(code.data, code.size, "vprintf", 7));
+	return memmem(code.data, code.size, "__assertfail", 12) ||
+	       memmem(code.data, code.size, "vprintf", 7);
+}
+
+/* For assertions and prints, which have done with it once the kernel has ended. */
+static bool is_message(const char *name)
+{
+	return starts_with(name, "$str") || starts_with(name, "__unnamed_");
 }
 
 /* An object with no members, of which NVIDIA's headers put dozens into each module. */
@@ -43,11 +47,11 @@ static bool is_tag(const char *name, uint64_t size)
 	       (strstr(name, "4cuda3std") || strstr(name, "6thrust") || strstr(name, "4cute"));
 }
 
-static int check_variable(const char *name, uint64_t size, struct blob code)
+static int check_variable(const char *name, uint64_t size, bool prints)
 {
 	char *plain;
 
-	if (is_internal(name) || is_message(name, code) || is_tag(name, size))
+	if (is_internal(name) || (prints && is_message(name)) || is_tag(name, size))
 		return 0;
 	plain = demangle(name, false);
 	gpumap_fail(ENOTSUP, "a visit would split its module's variable `%.100s`" ADVICE, plain);
@@ -65,7 +69,7 @@ static int check_cubin(struct blob cubin)
 {
 	Elf *elf = elf_memory(cubin.data, cubin.size);
 	Elf_Scn *section = NULL;
-	bool has_symbols = false;
+	bool has_symbols = false, prints = has_messages(cubin);
 	GElf_Shdr header;
 	GElf_Sym symbol;
 	int err = 0;
@@ -83,7 +87,7 @@ static int check_cubin(struct blob cubin)
 			    !(symbol.st_other & STO_CUDA_ENTRY) && !is_internal(name))
 				err = refuse_pointers();
 			else if (type != STT_FUNC && type != STT_SECTION && type != STT_NOTYPE)
-				err = check_variable(name, symbol.st_size, cubin);
+				err = check_variable(name, symbol.st_size, prints);
 		}
 	}
 	elf_end(elf);
@@ -91,7 +95,7 @@ static int check_cubin(struct blob cubin)
 }
 
 /* @token is its state space, as in `.global .attribute(.managed) .align 4 .u32 name[2]`. */
-static int check_declaration(struct token token, struct blob code)
+static int check_declaration(struct token token, bool prints)
 {
 	bool is_byte;
 	char *name;
@@ -101,7 +105,7 @@ static int check_declaration(struct token token, struct blob code)
 		token = ptx_next(token);
 	name = must(strndup(token.at, token.length));
 	is_byte = starts_with(token.at + token.length, "[1];");
-	err = check_variable(name, is_byte, code);
+	err = check_variable(name, is_byte, prints);
 	free(name);
 	return err;
 }
@@ -109,7 +113,8 @@ static int check_declaration(struct token token, struct blob code)
 /* A patched image has one kind of code: PTX that is to be compiled anew, or a spliced cubin. */
 static int check_module(void *unused, const struct module *module)
 {
-	struct blob code = { module->ptx, module->ptx ? strlen(module->ptx) : 0 };
+	bool prints =
+		module->ptx && has_messages((struct blob){ module->ptx, strlen(module->ptx) });
 	struct token last = { module->ptx, 0 }, token;
 	int err = 0;
 
@@ -124,7 +129,7 @@ static int check_module(void *unused, const struct module *module)
 		else if ((token_is(token, ".global") || token_is(token, ".const") ||
 			  token_is(token, ".tex")) &&
 			 !token_is(last, ".ptr"))
-			err = check_declaration(token, code);
+			err = check_declaration(token, prints);
 	}
 	return err;
 }
