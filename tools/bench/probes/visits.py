@@ -2,8 +2,10 @@
 """Usage: visits.py GPUMAP [ROW...]
 
 Times GPT-2's decoding step bare and on standby, before and after a visit by kerneltop, and finds
-the longest step during the visits. Two processes of one kind differ a little, so there are several
-of each, and they take turns. One run gives all three rows. Lines are as in records.h.
+the longest step during the visits. One run gives all three rows. Lines are as in records.h.
+
+The step is bound by the host, whose speed changes by far more than standby costs. So the model has
+few layers, and several processes of each kind take short turns on one core.
 """
 
 import hashlib
@@ -18,31 +20,37 @@ import tempfile
 import time
 from typing import Any
 
-PROCESSES, TURNS, STEPS = 3, 7, 8
+LAYERS, TOKENS = 2, 8
+PROCESSES, SAMPLES, TURNS, STEPS = 4, 9, 6, 4
 
 
 def work() -> None:
-    """Takes as many steps as each line of stdin says: with 0, until the next line, and with a
-    negative number, on any core."""
+    """Takes as many steps as each line of stdin says, or with 0, until the next line."""
     import models
     import torch
 
-    step = models.build("decode-eager")
-    step()
-    cores = os.sched_getaffinity(0)
+    torch.manual_seed(1)
+    torch.set_default_device("cuda")
+    torch.set_grad_enabled(False)
+    model, places = models.GPT2(LAYERS).bfloat16(), torch.arange(models.PLACES).view(1, -1)
+    text = [(word, word[0]) for word in torch.arange(TOKENS).view(-1, 1, 1)]
+    right = [model(word, place, places <= place) for word, place in text]
+    print(
+        json.dumps(hashlib.sha256(torch.cat(right).float().cpu().numpy()).hexdigest()), flush=True
+    )
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for count in map(int, sys.stdin):
-        # Cores can differ by more than the cost that is to be measured.
-        os.sched_setaffinity(0, {max(cores)} if count > 0 else cores)
         times: list[float] = []
-        while (
-            len(times) < abs(count) if count else not times or not select.select([0], [], [], 0)[0]
-        ):
+        while len(times) < count if count else not times or not select.select([0], [], [], 0)[0]:
+            word, place = text[len(times) % TOKENS]
             start = time.perf_counter()
-            result = step()
+            logits = model(word, place, places <= place)
             torch.cuda.synchronize()
-            times.append(1e3 * (time.perf_counter() - start))
-        digest = hashlib.sha256(result.float().cpu().numpy()).hexdigest()
-        print(json.dumps({"times": times, "digest": digest}), flush=True)
+            end = time.perf_counter()
+            if not torch.equal(logits, right[len(times) % TOKENS]):
+                sys.exit("visits: a wrong result: a step's logits have changed")
+            times.append(1e3 * (end - start))
+        print(json.dumps(times), flush=True)
 
 
 class Worker:
@@ -66,69 +74,50 @@ def put(row: str, variant: str, value: float) -> None:
     print(json.dumps({"type": "sample", "row": row, "of": variant, "value": value}), flush=True)
 
 
-def time_steps(row: str, groups: list[dict[str, Worker]]) -> float:
-    """Returns the bare step's median."""
+def time_steps(row: str, workers: list[tuple[str, Worker]]) -> float:
+    """Returns the bare step's median. A turn's first step, with cold caches, is left out."""
     bare = []
-    for group in groups * TURNS:
-        digests = set()
-        for variant, worker in group.items():
+    for _ in range(SAMPLES):
+        times: dict[str, list[float]] = {variant: [] for variant, _ in workers}
+        for variant, worker in workers * TURNS:
             worker.ask(STEPS)
-            answer = worker.answer()
-            digests.add(answer["digest"])
-            put(row, variant, statistics.mean(answer["times"][1:]))
-            bare += answer["times"] if variant == "bare" else []
-        if len(digests) != 1:
-            sys.exit("visits: a wrong result: the logits on standby are not the bare ones")
+            times[variant] += worker.answer()[1:]
+        for variant, steps in times.items():
+            put(row, variant, statistics.mean(steps))
+        bare += times["bare"]
     return statistics.median(bare)
 
 
-def visit(gpumap: str, worker: Worker) -> list[float]:
-    """Returns the time of each step, from before the runner starts until after it has let go."""
+def visit(gpumap: str, worker: Worker) -> float:
+    """Returns the longest step, from before the runner starts until after it has let go."""
     worker.ask(0)
-    command = [
-        gpumap,
-        "run",
-        "--json",
-        "kerneltop",
-        "-d",
-        "100ms",
-        "--pid",
-        str(worker.process.pid),
-    ]
+    pid = str(worker.process.pid)
+    command = [gpumap, "run", "--json", "kerneltop", "-d", "100ms", "--pid", pid]
     runner = subprocess.run(command, capture_output=True, text=True, check=False)
     worker.ask(1)
-    times = worker.answer()["times"] + worker.answer()["times"]
+    times = worker.answer() + worker.answer()
     if runner.returncode or not json.loads(runner.stdout.splitlines()[-1])["complete"]:
         sys.exit(f"visits: kerneltop has missed launches:\n{runner.stderr}")
-    return times
+    return max(times)
 
 
 def measure(gpumap: str) -> None:
-    prefixes: dict[str, list[str]] = {
-        "bare": [],
-        "control": [],
-        "gpumap": [gpumap, "standby", "--"],
-    }
-    groups = [{name: Worker(prefixes[name]) for name in prefixes} for _ in range(PROCESSES)]
-    workers = [worker for group in groups for worker in group.values()]
-    for worker in workers:
-        worker.ask(-STEPS)
-    for worker in workers:
+    workers = [
+        (variant, Worker([gpumap, "standby", "--"] if variant == "gpumap" else []))
+        for variant in ("bare", "gpumap", "control") * PROCESSES
+    ]
+    if len({worker.answer() for _, worker in workers}) != 1:
+        sys.exit("visits: a wrong result: the logits on standby are not the bare ones")
+    for _, worker in workers:
+        worker.ask(STEPS)
+    for _, worker in workers:
         worker.answer()
-    put("attach", "bare", time_steps("standby", groups))
-    visits = [visit(gpumap, group["gpumap"]) for group in groups]
-    put("attach", "gpumap", max(ms for times in visits for ms in times))
-    # The others catch up, so the next results also show whether the visited steps were right.
-    for group, times in zip(groups, visits):
-        for variant in "bare", "control":
-            group[variant].ask(-len(times))
-    for group in groups:
-        for variant in "bare", "control":
-            group[variant].answer()
-    time_steps("visited", groups)
-    for worker in workers:
+    put("attach", "bare", time_steps("standby", workers))
+    put("attach", "gpumap", max(visit(gpumap, w) for variant, w in workers if variant == "gpumap"))
+    time_steps("visited", workers)
+    for _, worker in workers:
         worker.process.stdin.close()
-    if any(worker.process.wait() for worker in workers):
+    if any(worker.process.wait() for _, worker in workers):
         sys.exit("visits: a worker has failed")
 
 
@@ -141,7 +130,7 @@ def main() -> None:
         sys.exit(4)
     # The first visit finds no cache.
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["GPUMAP_CACHE"] = os.environ["CUDA_CACHE_PATH"] = folder
+        os.environ.update(GPUMAP_CACHE=folder, CUDA_CACHE_PATH=folder, PYTHONHASHSEED="0")
         measure(sys.argv[1])
 
 
