@@ -58,9 +58,13 @@ commands_that_need_a_gpu() {
 	need_cuda_program "$build/examples/mandelbrot" && follow "$(block gpu)"
 }
 
+# On a busy machine, the program needs more than the manual's second to reach its first launch.
 commands_for_a_service() {
+	local prologue='trap "kill \$(jobs -p) || :" EXIT
+		sleep() { for _ in {1..30}; do command sleep "$1" && gpumap run launchlat --pid $! -d 0.1 && break; done; }'
+
 	need_cuda_program "$build/examples/mandelbrot" &&
-		says 0 'block_time[iterate]' follow "trap 'kill \$(jobs -p) || :' EXIT; $(block service)"
+		says 0 'block_time[iterate]' follow "$prologue; $(block service)"
 }
 
 commands_that_need_pytorch() {
