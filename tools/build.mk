@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 # The command carries its libraries with it, so that build/ runs wherever it is copied.
-RUNNER_LIBS := -Wl,-Bstatic -lbpf -lelf -lz -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
+RUNNER_LIBS := -Wl,-Bstatic -lbpf -ldw -lelf -lz -llzma -lbz2 -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
 # The engine, and the command but for its main(). Tests link with both.
 RUNNER := $(O)/obj/runner.a
 CLI := $(O)/obj/cli.a
@@ -26,7 +26,7 @@ $(O)/bin/gpumap: $(O)/obj/tools/cli/main.o $(CLI) $(RUNNER) $(LIB)
 
 # The target may have a libgpumap of its own, so ours is hidden; its dlsym must see past the hooks.
 $(O)/lib/gpumap/agent.so: $(AGENT_OBJS) $(LIB)
-	$(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared $^ -ldl -o $@ \
+	$(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -static-libgcc $^ -ldl -o $@ \
 		-Wl,-z,defs,-z,nodelete,-Bsymbolic,--exclude-libs,ALL,--wrap,dlsym
 
 all: $(patsubst tools/%.c,$(O)/%.o,$(wildcard tools/examples/*.bpf.c))

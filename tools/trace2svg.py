@@ -31,7 +31,7 @@ def read_spans(path: str) -> "list[Span]":
     return [
         Span(event["name"], event["ts"], event["dur"], sms.get(event["pid"]))
         for event in events
-        if event["ph"] == "X"
+        if event["ph"] == "X" and event["cat"] not in ("copies", "ranges")
     ]
 
 

@@ -60,7 +60,7 @@ each_ready_made_probe_compiles_to_what_is_installed() {
 	local probe probes
 
 	probes=$(gpumap probes | cut -d ' ' -f 1)
-	[ "$(xargs <<<"$probes")" = 'banks blockhist coalesce kerneltop launchlat nans smload timeline' ] || return
+	[ "$(xargs <<<"$probes")" = 'banks blockhist coalesce flame hostcalls kerneltop launchlat nans ranges smload timeline' ] || return
 	for probe in $probes; do
 		gpumap probes "$probe" | sed 's/$/\r/' >"$tmp/-my \$probe.bpf.c" &&
 			(cd "$tmp" && gpumap check --json -- '-my $probe.bpf.c') | jq -e .maps >"$tmp/maps" &&

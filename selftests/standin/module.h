@@ -9,7 +9,7 @@
 #define MAX_FUNCTIONS 16
 #define MAX_NAME 16384
 #define MAX_PARAMS 8
-#define MAX_PARAM_BYTES 512
+#define MAX_PARAM_BYTES 1024
 
 struct function {
 	struct module *module;

@@ -64,7 +64,7 @@ TEST(timeline_leaves_out_a_launch_that_does_not_fit_and_says_what_would)
 	struct outcome o = shell(TIMELINE "4K");
 
 	EXPECT_EQ(NULL, strstr(o.out, "\"map\":\"blocks\",\"value\""));
-	EXPECT_STREQ("gpumap_exec", text_at(record(&o, "summary", NULL), "/events/1/stopped_in"));
+	EXPECT_STREQ("gpumap_exec", text_at(record(&o, "summary", NULL), "/events/0/stopped_in"));
 	EXPECT_HAS(o.err, "--ring-size 2M has room for all");
 	EXPECT_EQ(30000, atoi(shell(TIMELINE "2M | grep -c '\"map\":\"blocks\",\"value\"'").out));
 }

@@ -11,7 +11,11 @@ enum {
 	CUDA_FUNCTION_LOCAL_SIZE = 3,
 	CUDA_FUNCTION_REGISTERS = 4,
 	CUDA_NODE_KERNEL = 0,
+	CUDA_NODE_COPY = 1,
+	CUDA_NODE_MEMSET = 2,
 	CUDA_NODE_GRAPH = 4,
+	CUDA_NODE_ALLOC = 10,
+	CUDA_NODE_FREE = 11,
 	CUDA_NODE_CONDITIONAL = 13,
 	CUDA_POOL_RESERVED = 5,
 	CUDA_POOL_USED = 7,
@@ -80,6 +84,10 @@ struct cuda_kernel_node {
 	X(cuGraphAddDependencies, (void *graph, void *const *from, void *const *to, size_t count)) \
 	X(cuGraphRemoveDependencies,                                                               \
 	  (void *graph, void *const *from, void *const *to, size_t count))                         \
+	X(cuGraphMemcpyNodeGetParams, (void *node, void *params))                                  \
+	X(cuGraphMemsetNodeGetParams, (void *node, void *params))                                  \
+	X(cuGraphMemAllocNodeGetParams, (void *node, void *params))                                \
+	X(cuGraphMemFreeNodeGetParams, (void *node, void *params))                                 \
 	X(cuGraphDestroyNode, (void *node))                                                        \
 	X(cuGraphNodeGetDependencies, (void *node, void **nodes, size_t *count))                   \
 	X(cuGraphNodeGetDependencies_v2, (void *node, void **nodes, void *edges, size_t *count))   \

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "context.h"
+#include "origin/order.h"
 #include "standby/standby.h"
 #include "tools/wire/notes.h"
 
@@ -89,6 +90,8 @@ static int find_launcher(struct context *context, void *module)
 
 	if (!result)
 		result = gpumap_cuda.cuModuleGetFunction(&context->after, module, LAUNCH_AFTER);
+	if (!result && runner_wants() & WANTS_ORIGINS)
+		result = order_open(context, module);
 	if (!result)
 		result = notes_open(&context->binding, module);
 	if (!result)
@@ -295,6 +298,7 @@ static void free_context(struct context *context)
 	struct binding *binding = &context->binding;
 
 	window_forget(context);
+	replays_forget(context);
 	tables_forget(context);
 	binding_close(binding);
 	if (binding->status)

@@ -5,6 +5,23 @@
 
 #include "agent.h"
 
+#define ORDER_TURNS 256
+
+/* For origin/order.c. */
+struct order {
+	struct kind_turn {
+		pthread_mutex_t lock;
+		unsigned int sleepers;
+		bool is_stuck; /* its holder has been waited for in vain */
+	} turns[ORDER_TURNS];
+	unsigned int launching; /* threads */
+	uint64_t held_until_ns; /* while a thread keeps new launches back for a mark; otherwise 0 */
+	unsigned int unmarked; /* launches since the last */
+	pthread_mutex_t lock; /* for numbering a mark and writing it into the journal */
+	uint64_t marks;
+	void *mark; /* the launcher's kernel; NULL unless a probe asks for a launch's origin */
+};
+
 struct context {
 	struct gpumap_context id;
 	bool broken; /* its probes are off, and the runner has been told */
@@ -13,6 +30,7 @@ struct context {
 	struct binding binding;
 	void *launcher;
 	void *before, *after; /* the launcher's kernels; NULL without launch probes */
+	struct order order;
 	struct context *next;
 };
 

@@ -37,7 +37,7 @@ static __thread struct unprobed {
 	const struct context *context;
 	uint64_t era;
 	uint64_t kernel;
-	bool named;
+	bool named, is_journaled;
 } unprobed[1 << UNPROBED_BITS] __attribute__((tls_model("initial-exec")));
 
 static void reset_lock(void)
@@ -279,8 +279,9 @@ static void look_up(const struct launch *launch, struct description *description
 
 	if (seen->handle == launch->function && seen->context == launch->context &&
 	    seen->era == now) {
-		description->probes =
-			(struct kernel_probes){ .kernel = seen->kernel, .named = seen->named };
+		description->probes = (struct kernel_probes){ .kernel = seen->kernel,
+							      .named = seen->named,
+							      .is_journaled = seen->is_journaled };
 		return;
 	}
 	pthread_mutex_lock(&lock);
@@ -291,8 +292,12 @@ static void look_up(const struct launch *launch, struct description *description
 	pthread_mutex_unlock(&lock);
 
 	if (known && !has_probes(&description->probes)) {
-		*seen = (struct unprobed){ launch->function, launch->context, now,
-					   description->probes.kernel, description->probes.named };
+		*seen = (struct unprobed){ launch->function,
+					   launch->context,
+					   now,
+					   description->probes.kernel,
+					   description->probes.named,
+					   description->probes.is_journaled };
 	} else if (!known && learn_in(launch, description) && function) {
 		pthread_mutex_lock(&lock);
 		function->description = *description;
@@ -334,7 +339,10 @@ struct kernel_probes launch_describe(const struct launch *launch, struct launch_
 		return description.probes;
 	*block = (struct launch_block){ .ctx.kernel = description.probes.kernel,
 					.before = description.probes.before,
-					.after = description.probes.after };
+					.after = description.probes.after,
+					.records = launch->context ?
+							   launch->context->binding.records :
+							   0 };
 	memcpy(block->ctx.grid, launch->shape.grid, sizeof(block->ctx.grid));
 	memcpy(block->ctx.block, launch->shape.block, sizeof(block->ctx.block));
 	for (unsigned int i = 0; i < description.param_count && word < GPU_ARG_WORDS; i++) {

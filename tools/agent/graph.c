@@ -11,6 +11,7 @@
 
 #include "graph.h"
 #include "hooks.h"
+#include "origin/order.h"
 
 /* The start of a CUgraphNodeParams. */
 struct cuda_node {
@@ -19,6 +20,11 @@ struct cuda_node {
 	union {
 		struct cuda_kernel_node kernel;
 		void *graph;
+		char memset[1];
+		struct {
+			uint64_t flags, context;
+			char shape[1];
+		} copy;
 	};
 };
 
@@ -32,7 +38,7 @@ static struct context *context_of_node(const struct cuda_kernel_node *kernel)
 
 /* With no probes, the block is one that does nothing. */
 static bool describe(void *node, const struct cuda_kernel_node *kernel, struct context *context,
-		     struct launch_block *block)
+		     const struct graph *whole, struct launch_block *block)
 {
 	struct launch launch = { kernel->function ? kernel->function : kernel->kernel,
 				 kernel->shape, kernel->params, kernel->extra, .context = context };
@@ -44,6 +50,7 @@ static bool describe(void *node, const struct cuda_kernel_node *kernel, struct c
 	}
 	block->tag = block->after ? (uintptr_t)node : 0;
 	block->running = running_address(context, node);
+	block->graph = whole ? whole->number : 0;
 	if (runner_hello()->skip || runner_hello()->count)
 		block->off = STATUS_ADDRESS(&context->binding, graphs_off);
 	return true;
@@ -96,7 +103,7 @@ static void report_missed(int result)
 	report_problem("launch probes miss a node of a graph: %s", gpumap_last_error());
 }
 
-static int wrap_kernel(void *graph, void *node)
+static int wrap_kernel(void *graph, void *node, const struct graph *whole)
 {
 	struct cuda_kernel_node kernel;
 	struct launch_block block;
@@ -111,7 +118,7 @@ static int wrap_kernel(void *graph, void *node)
 	/* A graph's launch prepares only its stream's context. */
 	if (context && context != context_current())
 		context_prepare(context);
-	probed = describe(node, &kernel, context, &block);
+	probed = describe(node, &kernel, context, whole, &block);
 	__atomic_store_n(&has_met[probed], true, __ATOMIC_RELAXED);
 	if (!probed || !context)
 		return 0;
@@ -139,7 +146,7 @@ static void meet_conditional(void)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its graphs */
-static void wrap_graph(void *graph)
+static void wrap_graph(void *graph, const struct graph *whole)
 {
 	struct nodes nodes = { 0 };
 	int type, result;
@@ -160,10 +167,10 @@ static void wrap_graph(void *graph)
 		if (!nodes.at[i] || CALL(cuGraphNodeGetType, nodes.at[i], &type))
 			continue;
 		if (type == CUDA_NODE_KERNEL)
-			report_missed(wrap_kernel(graph, nodes.at[i]));
+			report_missed(wrap_kernel(graph, nodes.at[i], whole));
 		else if (type == CUDA_NODE_GRAPH &&
 			 !CALL(cuGraphChildGraphNodeGetGraph, nodes.at[i], &child))
-			wrap_graph(child);
+			wrap_graph(child, whole);
 		else if (type == CUDA_NODE_CONDITIONAL)
 			meet_conditional();
 	}
@@ -182,7 +189,7 @@ static int follow_change(int result, void *exec, void *node, const struct cuda_k
 		return result;
 	/* A node cannot move to another context. */
 	read_kernel(node, &old);
-	probed = describe(node, kernel, context_of_node(&old), &block);
+	probed = describe(node, kernel, context_of_node(&old), graph_find(exec), &block);
 	before = runner_wants() & WANTS_LAUNCH_PROBES ? find_ours(node, BEFORE) : NULL;
 	if (before)
 		report_missed(set_block(exec, before, &block) ?:
@@ -195,7 +202,7 @@ static int follow_change(int result, void *exec, void *node, const struct cuda_k
 }
 
 /* Passes on @result, that of an update from a whole graph. */
-static int explain_update(int result)
+static int follow_update(void *exec, void *graph, int result)
 {
 	if (result == CUDA_GRAPH_UPDATE_FAILED &&
 	    __atomic_load_n(&has_met[false], __ATOMIC_RELAXED) &&
@@ -203,39 +210,51 @@ static int explain_update(int result)
 		report_problem(
 			"the driver refused to update a graph\n"
 			"launch probes cause that if they name only one of two kernels that change places: name both");
-	return result;
+	return graph_calls_read(graph_find(exec), graph, result);
 }
 
 #define WRAPPING_HOOK(name, suffix, since, call, ...) \
 	HOOK(name, suffix, since, __VA_ARGS__)        \
 	{                                             \
-		wrap_graph(graph);                    \
+		wrap_graph(graph, graph_find(exec));  \
 		return call;                          \
 	}
 
-WRAPPING_HOOK(cuGraphInstantiate, , 10000, REAL(cuGraphInstantiate, exec, graph, bad, log, size),
-	      void **exec, void *graph, void **bad, char *log, size_t size)
-WRAPPING_HOOK(cuGraphInstantiate, _v2, 11000,
-	      REAL(cuGraphInstantiate_v2, exec, graph, bad, log, size), void **exec, void *graph,
-	      void **bad, char *log, size_t size)
-WRAPPING_HOOK(cuGraphInstantiateWithFlags, , 11040,
-	      REAL(cuGraphInstantiateWithFlags, exec, graph, flags), void **exec, void *graph,
-	      unsigned long long flags)
-WRAPPING_HOOK(cuGraphInstantiateWithParams, , 12000,
-	      REAL(cuGraphInstantiateWithParams, exec, graph, params), void **exec, void *graph,
-	      void *params)
-WRAPPING_HOOK(cuGraphInstantiateWithParams, _ptsz, 12000,
-	      REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params), void **exec,
-	      void *graph, void *params)
+#define INSTANTIATING_HOOK(name, suffix, since, call, ...)                           \
+	HOOK(name, suffix, since, __VA_ARGS__)                                       \
+	{                                                                            \
+		struct graph *whole = graph_new();                                   \
+                                                                                     \
+		wrap_graph(graph, whole);                                            \
+		graph_begin(whole);                                                  \
+		return graph_end(whole, exec, graph_calls_read(whole, graph, call)); \
+	}
+
+INSTANTIATING_HOOK(cuGraphInstantiate, , 10000,
+		   REAL(cuGraphInstantiate, exec, graph, bad, log, size), void **exec, void *graph,
+		   void **bad, char *log, size_t size)
+INSTANTIATING_HOOK(cuGraphInstantiate, _v2, 11000,
+		   REAL(cuGraphInstantiate_v2, exec, graph, bad, log, size), void **exec,
+		   void *graph, void **bad, char *log, size_t size)
+INSTANTIATING_HOOK(cuGraphInstantiateWithFlags, , 11040,
+		   REAL(cuGraphInstantiateWithFlags, exec, graph, flags), void **exec, void *graph,
+		   unsigned long long flags)
+INSTANTIATING_HOOK(cuGraphInstantiateWithParams, , 12000,
+		   REAL(cuGraphInstantiateWithParams, exec, graph, params), void **exec,
+		   void *graph, void *params)
+INSTANTIATING_HOOK(cuGraphInstantiateWithParams, _ptsz, 12000,
+		   REAL(cuGraphInstantiateWithParams_ptsz, exec, graph, params), void **exec,
+		   void *graph, void *params)
 WRAPPING_HOOK(cuGraphExecUpdate, , 10020,
-	      explain_update(REAL(cuGraphExecUpdate, exec, graph, bad, outcome)), void *exec,
-	      void *graph, void **bad, int *outcome)
+	      follow_update(exec, graph, REAL(cuGraphExecUpdate, exec, graph, bad, outcome)),
+	      void *exec, void *graph, void **bad, int *outcome)
 WRAPPING_HOOK(cuGraphExecUpdate, _v2, 12000,
-	      explain_update(REAL(cuGraphExecUpdate_v2, exec, graph, outcome)), void *exec,
-	      void *graph, void *outcome)
+	      follow_update(exec, graph, REAL(cuGraphExecUpdate_v2, exec, graph, outcome)),
+	      void *exec, void *graph, void *outcome)
 WRAPPING_HOOK(cuGraphExecChildGraphNodeSetParams, , 11010,
-	      REAL(cuGraphExecChildGraphNodeSetParams, exec, node, graph), void *exec, void *node,
-	      void *graph)
+	      graph_calls_change(REAL(cuGraphExecChildGraphNodeSetParams, exec, node, graph), exec,
+				 node, CUDA_NODE_GRAPH, NULL),
+	      void *exec, void *node, void *graph)
 
 /* The older struct is shorter, but its end is read only if it has no function, which is refused. */
 #define SET_KERNEL_HOOK(suffix, since)                                                          \
@@ -255,8 +274,12 @@ HOOK(cuGraphExecNodeSetParams, , 12020, void *exec, void *node, struct cuda_node
 	int result;
 
 	if (params && params->type == CUDA_NODE_GRAPH)
-		wrap_graph(params->graph);
+		wrap_graph(params->graph, graph_find(exec));
 	result = REAL(cuGraphExecNodeSetParams, exec, node, params);
+	if (params)
+		graph_calls_change(result, exec, node, params->type,
+				   params->type == CUDA_NODE_COPY ? params->copy.shape :
+								    params->memset);
 	return params && params->type == CUDA_NODE_KERNEL ?
 		       follow_change(result, exec, node, &params->kernel) :
 		       result;
@@ -267,6 +290,8 @@ HOOK(cuGraphNodeSetEnabled, , 11060, void *exec, void *node, unsigned int enable
 	int result = REAL(cuGraphNodeSetEnabled, exec, node, enabled);
 	struct cuda_kernel_node kernel;
 
+	if (!result)
+		graph_calls_enable(exec, node, enabled);
 	if (result || !(runner_wants() & WANTS_LAUNCH_PROBES) || !read_kernel(node, &kernel))
 		return result;
 	for (enum side side = BEFORE; side <= AFTER; side++) {

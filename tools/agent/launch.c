@@ -3,8 +3,11 @@
  * Hooks the launches. A launch runs in its stream's context, which need not be the current one, and
  * launch probes go on the same stream. A launch that is being captured is left to graph.c.
  */
+#include <string.h>
+
 #include "hooks.h"
 #include "launch.h"
+#include "origin/order.h"
 #include "standby/standby.h"
 #include "stream.h"
 #include "tools/wire/notes.h"
@@ -19,14 +22,15 @@ struct cuda_launch_config {
 
 /* From before the program's launch to after it. */
 struct bracket {
-	void *stream;
-	void *handle; /* of its context, as the driver gives it */
-	struct context *context;
+	struct queue queue;
 	struct in_flight *in_flight; /* from window_enter() */
 	bool has_turn;
 	uint64_t *gate; /* NULL unless a kernel of ours is to follow */
 	struct turn turn;
 	struct launch_block block;
+	struct graph *graph; /* that is replayed, if its origin is wanted */
+	bool is_ordered;
+	struct ordered ordered;
 };
 
 /* For the runner to name, should the GPU fault. Threads may race here: it is only a hint. */
@@ -45,16 +49,14 @@ static void note_kernel(struct context_status *status, uint64_t kernel)
 	}
 }
 
-/* With no @function, the collector. */
-static int launch_ours(void *function, struct bracket *bracket)
+int launch_beside(const struct queue *queue, void *function, void *block)
 {
 	void *current = NULL;
-	bool elsewhere = !gpumap_cuda.cuCtxGetCurrent(&current) && current != bracket->handle &&
-			 !gpumap_cuda.cuCtxPushCurrent(bracket->handle);
+	bool elsewhere = !gpumap_cuda.cuCtxGetCurrent(&current) && current != queue->handle &&
+			 !gpumap_cuda.cuCtxPushCurrent(queue->handle);
 	int result = function ? gpumap_cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0,
-							   bracket->stream,
-							   (void *[]){ &bracket->block }, NULL) :
-				notes_collect(&bracket->context->binding, bracket->stream, false);
+							   queue->stream, &block, NULL) :
+				notes_collect(&queue->context->binding, queue->stream, false);
 
 	if (elsewhere)
 		gpumap_cuda.cuCtxPopCurrent(&current);
@@ -69,7 +71,7 @@ static int launch_ours(void *function, struct bracket *bracket)
 static void launch_before(struct bracket *bracket)
 {
 	static uint64_t launches;
-	struct binding *binding = &bracket->context->binding;
+	struct binding *binding = &bracket->queue.context->binding;
 	struct launch_block *block = &bracket->block;
 	size_t gate;
 
@@ -77,8 +79,9 @@ static void launch_before(struct bracket *bracket)
 	block->tag = __atomic_add_fetch(&launches, 2, __ATOMIC_RELAXED) | 1;
 	gate = block->tag / 2 % GATES;
 	block->gate = STATUS_ADDRESS(binding, gates[gate]);
-	block->running = running_address(bracket->context, bracket->stream);
-	if (!launch_ours(bracket->context->before, bracket) && block->after)
+	block->running = running_address(bracket->queue.context, bracket->queue.stream);
+	if (!launch_beside(&bracket->queue, bracket->queue.context->before, &bracket->block) &&
+	    block->after)
 		bracket->gate = &binding->status->gates[gate];
 }
 
@@ -88,79 +91,128 @@ static void launch_before(struct bracket *bracket)
  */
 static void collect_if_due(struct bracket *bracket, bool is_graph)
 {
-	uint32_t *launches = &bracket->context->binding.uncollected;
+	uint32_t *launches = &bracket->queue.context->binding.uncollected;
 
 	if ((!is_graph &&
 	     __atomic_add_fetch(launches, 1, __ATOMIC_RELAXED) < LAUNCHES_TO_COLLECT) ||
-	    stream_is_capturing(bracket->stream))
+	    stream_is_capturing(bracket->queue.stream))
 		return;
 	__atomic_store_n(launches, 0, __ATOMIC_RELAXED);
-	launch_ours(NULL, bracket);
+	launch_beside(&bracket->queue, NULL, NULL);
 }
 
-/* @launch is NULL for a graph's. */
-static void open_bracket(struct bracket *bracket, struct launch *launch, void *stream)
+static void begin_replay(struct bracket *bracket, void *exec)
+{
+	const struct queue *queue = &bracket->queue;
+	struct graph *graph = bracket->graph =
+		!queue->context->order.mark || stream_is_capturing(queue->stream) ?
+			NULL :
+			graph_find(exec);
+	struct origin origin;
+
+	if (graph) {
+		origin = origin_here(queue->stream, 0);
+		replay_wait(graph, queue, &origin);
+	}
+	if (queue->context->binding.collector)
+		collect_if_due(bracket, true);
+	if (graph)
+		order_replay(queue, graph->number, &origin);
+}
+
+static void note_origin(struct bracket *bracket, const struct launch *launch,
+			const struct kernel_probes *probes)
+{
+	struct journal_entry *entry = &bracket->ordered.entry;
+
+	*entry = (struct journal_entry){ .queued_ns = gpumap_clock_ns(),
+					 .origin =
+						 origin_here(bracket->queue.stream, probes->kernel),
+					 .launch.kernel = probes->kernel };
+	memcpy(entry->launch.grid, launch->shape.grid, sizeof(entry->launch.grid));
+	memcpy(entry->launch.block, launch->shape.block, sizeof(entry->launch.block));
+	memcpy((char *)&bracket->block.ctx + offsetof(struct gpu_ctx, stack), &entry->origin,
+	       sizeof(entry->origin));
+}
+
+/* @launch is NULL for that of a graph, @exec. */
+static void open_bracket(struct bracket *bracket, struct launch *launch, void *exec, void *stream)
 {
 	struct kernel_probes probes = { .named = true };
 	const struct hello_reply *hello = runner_hello();
 	unsigned int wants = hello->wants;
 	bool probed, shared, has_window = hello->skip || hello->count;
 
-	bracket->context = NULL;
+	bracket->queue.context = NULL;
 	bracket->in_flight = NULL;
 	bracket->has_turn = false;
 	bracket->gate = NULL;
+	bracket->graph = NULL;
+	bracket->is_ordered = false;
 	if (wants & WANTS_CONTEXTS) {
-		bracket->stream = stream;
-		bracket->handle = stream_context(stream);
-		bracket->context = context_of(bracket->handle);
+		bracket->queue.stream = stream;
+		bracket->queue.handle = stream_context(stream);
+		bracket->queue.context = context_of(bracket->queue.handle);
 	} else {
 		contexts_give_up();
 	}
 	if (launch && wants) {
-		launch->context = bracket->context;
+		launch->context = bracket->queue.context;
 		probes = launch_describe(launch, &bracket->block);
 	}
-	if (!bracket->context)
+	if (!bracket->queue.context)
 		return;
-	context_prepare(bracket->context);
+	context_prepare(bracket->queue.context);
 	if (launch)
-		note_kernel(bracket->context->binding.status, probes.kernel);
+		note_kernel(bracket->queue.context->binding.status, probes.kernel);
 
-	if (bracket->context->binding.collector)
-		collect_if_due(bracket, !launch);
+	if (!launch)
+		begin_replay(bracket, exec);
+	else if (bracket->queue.context->binding.collector)
+		collect_if_due(bracket, false);
 
 	probed = has_probes(&probes);
 	shared = wants & WANTS_LAUNCH_PROBES && threads_take_turns() && any_launch_probes();
-	if ((probed || shared || (probes.named && has_window)) && stream_is_capturing(stream))
+	if ((probed || shared || probes.is_journaled || (probes.named && has_window)) &&
+	    stream_is_capturing(stream))
 		return;
 	if (probes.named && has_window &&
-	    !window_enter(bracket->context, !launch || wants & WANTS_IMAGES, &bracket->in_flight))
-		probed = false;
+	    !window_enter(bracket->queue.context, !launch || wants & WANTS_IMAGES,
+			  &bracket->in_flight))
+		probed = probes.is_journaled = false;
+	if ((probed || probes.is_journaled) && wants & WANTS_ORIGINS)
+		note_origin(bracket, launch, &probes);
 	if (probed)
 		bracket->block.ctx.queued_ns = gpumap_clock_ns();
 	bracket->has_turn = probed || shared;
 	if (bracket->has_turn)
-		turn_take(&bracket->turn, bracket->context, stream);
+		turn_take(&bracket->turn, bracket->queue.context, stream);
 	if (probed)
 		launch_before(bracket);
+	bracket->is_ordered = probes.is_journaled;
+	if (bracket->is_ordered)
+		order_enter(&bracket->queue, &bracket->ordered);
 }
 
 /* Passes on @result, that of the program's launch. */
 static int close_bracket(struct bracket *bracket, int result)
 {
+	if (bracket->is_ordered)
+		order_leave(bracket->queue.context, &bracket->ordered, result);
+	if (bracket->graph)
+		replay_end(bracket->graph, &bracket->queue);
 	if (bracket->gate) {
 		/* The slot must be given back even so. */
 		if (result)
 			bracket->block.after = 0;
-		launch_ours(bracket->context->after, bracket);
+		launch_beside(&bracket->queue, bracket->queue.context->after, &bracket->block);
 		/* It orders nothing: it says only that there is no more to wait for. */
 		__atomic_store_n(bracket->gate, bracket->block.tag, __ATOMIC_RELAXED);
 	}
 	if (bracket->has_turn)
 		turn_end(&bracket->turn);
 	if (bracket->in_flight)
-		window_leave(bracket->in_flight, bracket->stream);
+		window_leave(bracket->in_flight, bracket->queue.stream);
 	return result;
 }
 
@@ -175,7 +227,10 @@ static int close_bracket(struct bracket *bracket, int result)
 			   extra,                                      \
 			   .context = NULL })
 
-/* The whole of a hook. A visit may have @call made with another `function`, and then once more. */
+/*
+ * The whole of a hook, whose `function` may be a graph. A visit may have @call made with another
+ * `function`, and then once more.
+ */
 #define BRACKETED(described, stream, call)                                \
 	({                                                                \
 		struct launch *launch = described;                        \
@@ -184,12 +239,14 @@ static int close_bracket(struct bracket *bracket, int result)
 		int result;                                               \
                                                                           \
 		standby_before(&passage, launch, stream);                 \
-		open_bracket(&bracket, launch, stream);                   \
+		open_bracket(&bracket, launch, function, stream);         \
 		do {                                                      \
 			function = launch ? launch->function : function;  \
 			result = call;                                    \
 		} while (standby_retry(&passage, launch, result));        \
 		standby_after(&passage, close_bracket(&bracket, result)); \
+		if (!launch && !result)                                   \
+			graph_calls_record(function, stream);             \
 		result;                                                   \
 	})
 
@@ -217,7 +274,7 @@ static int close_bracket(struct bracket *bracket, int result)
 	}                                                                                          \
 	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                              \
 	{                                                                                          \
-		void *function = NULL;                                                             \
+		void *function = graph;                                                            \
                                                                                                    \
 		return BRACKETED(NULL, stream ? stream : usual,                                    \
 				 REAL(cuGraphLaunch##suffix, graph, stream));                      \

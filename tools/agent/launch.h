@@ -26,6 +26,16 @@ struct launch {
 	const struct description *description; /* NULL unless a visit has it ready */
 };
 
+/* Where the program launches. */
+struct queue {
+	struct context *context;
+	void *handle; /* of the context, as the driver gives it */
+	void *stream;
+};
+
+/* launch.c. Launches one thread of ours, with @block as its parameter. With no @function, the collector. */
+int launch_beside(const struct queue *queue, void *function, void *block);
+
 static inline size_t hash_of(const void *handle, unsigned int bits)
 {
 	return (uintptr_t)handle * 0x9e3779b97f4a7c15 >> (64 - bits);

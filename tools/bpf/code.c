@@ -148,7 +148,8 @@ static void refer_to_map(struct reader *r, struct insn *insn, size_t section, ui
 		if (symbol.st_shndx != section || symbol.st_value != offset)
 			continue;
 		vec_for_each(map, r->obj->maps) {
-			if (map->section || strcmp(map->name, symbol_name(r, &symbol)) != 0)
+			if (map < r->obj->maps.at + r->obj->first_map || map->section ||
+			    strcmp(map->name, symbol_name(r, &symbol)) != 0)
 				continue;
 			insn->ref = REF_HANDLE;
 			insn->target = map - r->obj->maps.at;
@@ -180,7 +181,7 @@ static void refer_to_globals(struct reader *r, struct insn *insn, size_t index,
 	int btf_id;
 
 	insn->ref = REF_VALUE;
-	for (insn->target = 0; insn->target < obj->maps.count; insn->target++)
+	for (insn->target = obj->first_map; insn->target < obj->maps.count; insn->target++)
 		if (obj->maps.at[insn->target].section == index)
 			return;
 

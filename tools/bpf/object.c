@@ -50,13 +50,30 @@ static const struct {
 	{ "kretprobe.memory/", ATTACH_MEMORY, ONCE_A_THREAD, NULL },
 	{ "launch/", ATTACH_LAUNCH, ONCE_A_GRID, NULL },
 	{ "launchret/", ATTACH_LAUNCH_RETURN, ONCE_A_GRID, NULL },
+	{ "host/", ATTACH_HOST, ONCE_A_GRID, NULL },
 };
+
+static const struct {
+	const char *name;
+	unsigned int calls;
+} host_calls[] = {
+	{ "copy", 1 << GPU_COPY },
+	{ "memset", 1 << GPU_MEMSET },
+	{ "alloc", 1 << GPU_ALLOC | 1 << GPU_ALLOC_PINNED },
+	{ "free", 1 << GPU_FREE | 1 << GPU_FREE_PINNED },
+	{ "sync", 1 << GPU_SYNC_STREAM | 1 << GPU_SYNC_EVENT | 1 << GPU_SYNC_CONTEXT },
+	{ "range", 1 << GPU_RANGE },
+	{ "*", (1 << GPU_RANGE) - (1 << GPU_COPY) },
+};
+
+#define UNKNOWN_CALL \
+	"after host/ come copy, memset, alloc, free, sync, range or *, with commas between"
 
 #define UNKNOWN_SECTION                                                                      \
 	"it is no GPU probe: its section must be one of these, with a kernel's name for K\n" \
 	"kprobe/K, kprobe.warp/K, kprobe.block/K, kprobe.memory/K,\n"                        \
 	"kretprobe/K, kretprobe.warp/K, kretprobe.block/K, kretprobe.memory/K,\n"            \
-	"kernel/K, launch/K, launchret/K"
+	"kernel/K, launch/K, launchret/K, or host/CALL"
 
 static char libbpf_warning[512];
 
@@ -137,6 +154,23 @@ static int read_maps(struct object *obj)
 	return 0;
 }
 
+/* 0 if one of the @names is none of them. */
+static unsigned int calls_named(const char *names)
+{
+	unsigned int calls = 0;
+
+	for (size_t length, i;; names += length + 1) {
+		length = strcspn(names, ",");
+		for (i = 0; strlen(host_calls[i].name) != length ||
+			    strncmp(names, host_calls[i].name, length) != 0;)
+			if (++i == ARRAY_SIZE(host_calls))
+				return 0;
+		calls |= host_calls[i].calls;
+		if (!names[length])
+			return calls;
+	}
+}
+
 static void classify(struct program *prog)
 {
 	prog->why_not = UNKNOWN_SECTION;
@@ -151,20 +185,27 @@ static void classify(struct program *prog)
 		prog->is_after = !strncmp(prog->section, "kretprobe", strlen("kretprobe"));
 		prog->why_not = sections[i].why_not;
 		prog->targets = is_prefix ? prog->section + length : "*";
-		return;
+		break;
 	}
+	if (prog->attach != ATTACH_HOST)
+		return;
+	prog->calls = calls_named(prog->targets);
+	prog->targets = NULL;
+	prog->attach = prog->calls ? ATTACH_HOST : ATTACH_NONE;
+	prog->why_not = prog->calls ? NULL : UNKNOWN_CALL;
 }
 
 static int link_programs(struct object *obj, const struct code *code, const char *path)
 {
 	struct bpf_program *from;
-	size_t entry, total = 0;
+	size_t entry, total = 0, first = obj->programs.count;
 
 	bpf_object__for_each_program(from, obj->bpf) {
 		struct program *prog = vec_push(obj->programs);
 
 		prog->name = bpf_program__name(from);
 		prog->section = bpf_program__section_name(from);
+		prog->source = obj->earlier.count;
 		classify(prog);
 		if (prog->attach == ATTACH_NONE)
 			continue;
@@ -178,9 +219,9 @@ static int link_programs(struct object *obj, const struct code *code, const char
 	}
 	if (total)
 		return 0;
-	if (obj->programs.count)
+	if (obj->programs.count > first)
 		return gpumap_fail(EINVAL, "%s has no GPU program\n%s is not attached: %s", path,
-				   obj->programs.at[0].name, obj->programs.at[0].why_not);
+				   obj->programs.at[first].name, obj->programs.at[first].why_not);
 	return gpumap_fail(EINVAL,
 			   "%s has no GPU program: put a function in SEC(\"kprobe/KERNEL\")", path);
 }
@@ -211,21 +252,108 @@ static int check_context_types(const struct object *obj)
 	return 0;
 }
 
-int object_load(struct object *obj, const char *path)
+/* A later probe's map gets its file's name too, if its own is taken. */
+static int rename_if_taken(const struct object *obj, struct map_def *map, const char *path)
+{
+	const char *stem = basename(path);
+	char *name = xasprintf("%s_%.*s", map->name, (int)strcspn(stem, "."), stem);
+	bool is_taken = false, both_are = false;
+
+	for (size_t i = 0; i < obj->first_map; i++) {
+		is_taken |= !strcmp(obj->maps.at[i].name, map->name);
+		both_are |= !strcmp(obj->maps.at[i].name, name);
+	}
+	free(is_taken ? map->name : name);
+	if (is_taken)
+		map->name = name;
+	return is_taken && both_are ?
+		       gpumap_fail(EINVAL, "%s: another probe has a map `%s` too", path, name) :
+		       0;
+}
+
+/* Gives the last file's maps the numbers that their types have among those of all files. */
+static int merge_types(struct object *obj)
+{
+	int first = 1;
+
+	obj->all_types = obj->all_types ?: must(btf__new_empty());
+	if (obj->btf && btf__type_cnt(obj->btf) > 1)
+		first = btf__add_btf(obj->all_types, obj->btf);
+	if (first < 0)
+		return object_damaged("its types cannot be joined with another probe's");
+	for (struct map_def *map = obj->maps.at + obj->first_map;
+	     obj->maps.count && map < obj->maps.at + obj->maps.count; map++) {
+		map->key_btf += map->key_btf ? first - 1 : 0;
+		map->value_btf += map->value_btf ? first - 1 : 0;
+	}
+	obj->first_map = obj->maps.count;
+	return 0;
+}
+
+int object_add(struct object *obj, struct blob file, const char *path)
 {
 	struct code code = { 0 };
-	bool failed;
+	bool failed = obj->bpf && merge_types(obj);
 
-	failed = open_file(obj, path) || read_maps(obj) || code_read(obj, &code) ||
-		 link_programs(obj, &code, path) || object_check(obj) || check_context_types(obj);
+	if (obj->bpf)
+		*vec_push(obj->earlier) = (struct object_source){ obj->file, obj->elf, obj->bpf };
+	obj->file = file;
+	obj->elf = NULL;
+	obj->bpf = NULL;
+	failed = failed || open_file(obj, path) || read_maps(obj) || code_read(obj, &code) ||
+		 link_programs(obj, &code, path);
 	code_free(&code);
+	for (size_t i = obj->first_map; i < obj->maps.count && !failed; i++)
+		failed = rename_if_taken(obj, &obj->maps.at[i], path);
 	return -failed;
+}
+
+/* Probes of one group find what the others have left in `keep`. */
+static int keeping_group(const struct program *prog)
+{
+	if (prog->attach == ATTACH_EXIT || prog->attach == ATTACH_MEMORY)
+		return ATTACH_ENTRY;
+	return prog->attach == ATTACH_LAUNCH_RETURN ? ATTACH_LAUNCH : (int)prog->attach;
+}
+
+static int check_keeping(const struct object *obj)
+{
+	uint64_t keep = ((1ULL << GPU_KEEP_WORDS) - 1) * CONTEXT_BIT(keep);
+
+	vec_for_each(a, obj->programs)
+		vec_for_each(b, obj->programs)
+			if (a->source != b->source && keeping_group(a) == keeping_group(b) &&
+			    a->changed_words & b->context_words & keep)
+				return gpumap_fail(
+					EINVAL,
+					"%s and %s are from two probes, and use the same word of ctx->keep\n"
+					"run them one at a time, or give each its own word",
+					a->name, b->name);
+	return 0;
+}
+
+int object_finish(struct object *obj)
+{
+	if (obj->earlier.count && merge_types(obj))
+		return -EINVAL;
+	obj->btf = obj->all_types ?: obj->btf;
+	return -(object_check(obj) || check_context_types(obj) ||
+		 (obj->earlier.count && check_keeping(obj)));
 }
 
 int object_open(struct object *obj, const char *path, bool unsafe)
 {
+	struct blob file;
+
 	*obj = (struct object){ .unsafe = unsafe };
-	return blob_open(path, &obj->file) ?: object_load(obj, path);
+	return blob_open(path, &file) ?: object_add(obj, file, path) ?: object_finish(obj);
+}
+
+static void close_source(struct object_source source)
+{
+	bpf_object__close(source.bpf);
+	elf_end(source.elf);
+	blob_close(&source.file);
 }
 
 void object_close(struct object *obj)
@@ -241,7 +369,9 @@ void object_close(struct object *obj)
 	}
 	free(obj->programs.at);
 	free(obj->maps.at);
-	bpf_object__close(obj->bpf);
-	elf_end(obj->elf);
-	blob_close(&obj->file);
+	close_source((struct object_source){ obj->file, obj->elf, obj->bpf });
+	vec_for_each(source, obj->earlier)
+		close_source(*source);
+	free(obj->earlier.at);
+	btf__free(obj->all_types);
 }

@@ -181,6 +181,9 @@ struct map_def {
 	uint32_t slots; /* of a hash, or a ring's units */
 	bool whole_launches; /* of a ring: GPU_WHOLE_LAUNCHES */
 
+	bool on_gpu, on_host; /* programs that run there use it, and so need a copy */
+	bool counts_calls; /* a host probe is one of them */
+
 	/* A section of globals is an array of one value. */
 	size_t section;
 	void *initial; /* NULL for zeroes */
@@ -207,6 +210,7 @@ enum attach {
 	ATTACH_LAUNCH, /* in a kernel of one thread, before the one that it names */
 	ATTACH_LAUNCH_RETURN,
 	ATTACH_KERNEL, /* in a later kernel of ours, for each one that has finished */
+	ATTACH_HOST, /* in the runner, for the calls that it names */
 	ATTACH_DIRECT, /* to no kernel; `gpumap exec` runs it */
 };
 
@@ -234,6 +238,9 @@ struct program {
 	bool is_after; /* of a memory probe: it follows the access */
 	const char *targets; /* kernel names, with commas */
 	const char *why_not;
+	unsigned int calls; /* of a host probe: a bit for each enum gpu_call */
+	bool on_host; /* the runner interprets it; planned */
+	unsigned int source; /* which of the object's files it is from */
 
 	vec(struct insn) insns;
 	struct site *sites;
@@ -243,6 +250,13 @@ struct program {
 	uint64_t context_words; /* a bit for each that it may use */
 	uint64_t changed_words; /* and for each that it may write */
 	uint32_t first_stop; /* its first row in gpumap_counters.stops */
+};
+
+/* A file that has been read before the last. Names and lines point into it. */
+struct object_source {
+	struct blob file;
+	struct Elf *elf;
+	struct bpf_object *bpf;
 };
 
 struct object {
@@ -258,6 +272,11 @@ struct object {
 	struct Elf *elf;
 	struct bpf_object *bpf;
 	struct btf *btf; /* NULL without -g */
+
+	/* Several probes can be one object. */
+	vec(struct object_source) earlier;
+	size_t first_map; /* of the last file's */
+	struct btf *all_types; /* of them all, or NULL; once the object is checked, @btf is this */
 };
 
 /* Every instruction of an object, one for each 8 bytes, with relocations applied. */
@@ -269,8 +288,9 @@ struct code {
 
 /* object.c. Reads, links and checks. The object is to be closed whatever the result. */
 int object_open(struct object *obj, const char *path, bool unsafe);
-/* The same for an object that has been given just its @file and @unsafe. @path is for messages. */
-int object_load(struct object *obj, const char *path);
+/* The same in steps. This reads and links one more @file, and takes it over. @path is for messages. */
+int object_add(struct object *obj, struct blob file, const char *path);
+int object_finish(struct object *obj);
 void object_close(struct object *obj);
 
 /* vet.c */
@@ -335,6 +355,26 @@ static inline bool object_has(const struct object *obj, enum attach attach)
 {
 	vec_for_each(prog, obj->programs)
 		if (prog->attach == attach)
+			return true;
+	return false;
+}
+
+#define CONTEXT_BIT(member) (1ULL << offsetof(struct gpu_ctx, member) / 8)
+
+/* Does a probe on a launch or a call read one of these @words of its context? */
+static inline bool object_asks_for(const struct object *obj, uint64_t words)
+{
+	vec_for_each(prog, obj->programs)
+		if (prog->attach >= ATTACH_LAUNCH && prog->attach <= ATTACH_HOST &&
+		    prog->context_words & words)
+			return true;
+	return false;
+}
+
+static inline bool object_runs_on_host(const struct object *obj, enum attach attach)
+{
+	vec_for_each(prog, obj->programs)
+		if (prog->attach == attach && prog->on_host)
 			return true;
 	return false;
 }

@@ -105,9 +105,33 @@ static void plan_ring(struct map_def *map, const struct plan *plan)
 	map->in_device = true;
 }
 
+/* `gpumap exec` runs every program in its one kernel. */
+static void plan_program(struct object *obj, struct program *prog, const struct plan *plan)
+{
+	prog->on_host =
+		!plan->launch_threads &&
+		(prog->attach == ATTACH_HOST ||
+		 (prog->attach == ATTACH_KERNEL && prog->context_words >= CONTEXT_BIT(stack)));
+	/* The runner has to move it from the GPU's clock to its own. */
+	obj->reads_clock |= prog->on_host && prog->context_words & CONTEXT_BIT(started);
+	vec_for_each(insn, prog->insns) {
+		struct map_def *map = insn->ref == REF_HANDLE || insn->ref == REF_VALUE ?
+					      &obj->maps.at[insn->target] :
+					      NULL;
+
+		if (!map)
+			continue;
+		*(prog->on_host ? &map->on_host : &map->on_gpu) = true;
+		map->counts_calls |= prog->attach == ATTACH_HOST;
+	}
+}
+
 void object_plan(struct object *obj, const struct plan *plan)
 {
+	vec_for_each(prog, obj->programs)
+		plan_program(obj, prog, plan);
 	vec_for_each(map, obj->maps) {
+		map->on_gpu |= !map->on_host;
 		map->shards = 1;
 		if (map->storage == STORAGE_ARRAY) {
 			plan_array(map, plan);

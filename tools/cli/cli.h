@@ -28,6 +28,7 @@ struct options {
 	const char *kernel; /* targets, in place of those that the programs name */
 	const char *consumer;
 	const char *trace;
+	const char *folded;
 	const char *metrics;
 	uint32_t top;
 	uint32_t skip, count;

@@ -140,6 +140,8 @@ bool run_target(struct session *session, int *status)
 	const struct options *options = session->options;
 	struct target target;
 
+	if (attach_wants(&session->runner.attacher) & WANTS_RANGES)
+		setenv(NVTX_VARIABLE, "", 0);
 	*status = runner_listen(&session->runner) ?
 			  EXIT_OWN_FAILURE :
 			  target_start(&target, options->command, runner_address(&session->runner),
@@ -165,7 +167,8 @@ static int run(struct session *session)
 		session_problem(session, ONE_CONNECTION_PROBLEM);
 	if (!run_target(session, &status))
 		return status;
-	if (session->options->operands.count && !session->runner.attacher.modules_seen)
+	if (session->options->operands.count && !session->runner.attacher.modules_seen &&
+	    !session->runner.attacher.has_journal)
 		explain_silence(session);
 	else if (session->options->skip && !session->runner.past_skip)
 		session_problem(session, "nothing was probed: --skip %u left out every launch",

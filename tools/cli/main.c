@@ -11,10 +11,10 @@
 #define SESSION_OPTIONS "json output top trace metrics backing consumer " PROBE_OPTIONS
 
 static const struct command commands[] = {
-	{ "run", cmd_run, "PROBE -- CMD... | PROBE --pid PID",
-	  "Run CMD with the probe in its kernels, then print the maps",
-	  "kernel skip count interval duration pid pin spill reserve " SESSION_OPTIONS, 0, 1,
-	  true },
+	{ "run", cmd_run, "PROBE... -- CMD... | PROBE... --pid PID",
+	  "Run CMD with the probes in its kernels, then print the maps",
+	  "kernel skip count interval duration pid folded pin spill reserve " SESSION_OPTIONS, 0,
+	  16, true },
 	{ "standby", cmd_standby, "-- CMD...",
 	  "Become CMD, ready to be probed later by `run --pid`", "", 0, 0, true },
 	{ "probes", cmd_probes, "[NAME]", "List the ready-made probes, or print one's source", "",

@@ -193,6 +193,8 @@ static const struct option_def defs[] = {
 	{ "top", 0, "N", parse_count, FIELD(top), "show only each table's first N rows" },
 	{ "trace", 0, "FILE", parse_text, FIELD(trace),
 	  "write timed events to FILE, for Perfetto" },
+	{ "folded", 0, "FILE", parse_text, FIELD(folded),
+	  "write stacks to FILE, for a flame graph" },
 	{ "metrics", 0, "FILE", parse_text, FIELD(metrics),
 	  "keep the maps in FILE, in Prometheus's text format" },
 	{ "interval", 'i', "TIME", parse_time, FIELD(interval_ns),

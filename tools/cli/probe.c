@@ -26,7 +26,7 @@ static int set_global(struct object *obj, const char *setting)
 	char *name = must(strndup(setting, strcspn(setting, "=")));
 	int err = 1;
 
-	for (size_t i = 0; equals && err > 0 && i < obj->maps.count; i++) {
+	for (size_t i = 0; equals && err >= 0 && i < obj->maps.count; i++) {
 		struct map_def *map = &obj->maps.at[i];
 		struct shape shape = { obj->btf, map->value_btf, map->value_size, NULL };
 		struct field variable;
@@ -49,6 +49,21 @@ static int set_global(struct object *obj, const char *setting)
 		     0;
 }
 
+static int load_probes(struct object *obj, char *const *probes, size_t count)
+{
+	struct blob file;
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		for (size_t j = 0; j < i; j++)
+			if (!strcmp(probes[i], probes[j]))
+				return gpumap_fail(EINVAL, "the probe %s is named twice",
+						   probes[i]);
+		err = probe_read(probes[i], &file) ?: object_add(obj, file, probes[i]);
+	}
+	return err ?: object_finish(obj);
+}
+
 int probe_open(struct object *obj, const struct options *options)
 {
 	const char *threads = getenv(THREADS_VARIABLE);
@@ -56,8 +71,8 @@ int probe_open(struct object *obj, const struct options *options)
 	int err;
 
 	*obj = (struct object){ .unsafe = options->unsafe };
-	err = probe_read(options->operands.at[0], &obj->file) ?:
-		      object_load(obj, options->operands.at[0]);
+	err = load_probes(obj, options->operands.at,
+			  has_target(options) ? options->operands.count : 1);
 	if (err)
 		return err;
 	if (!plan.threads && threads && *threads && parse_count(threads, &plan.threads))

@@ -6,6 +6,7 @@
 #include "output/output.h"
 #include "output/progress.h"
 #include "output/trace.h"
+#include "output/tree.h"
 
 #define MAX_PROBLEMS 100
 
@@ -44,6 +45,8 @@ static int open_outputs(struct session *session)
 		err = consumer_open(session, options->consumer);
 	if (!err && options->trace)
 		err = trace_open(session, options->trace);
+	if (!err && options->folded)
+		err = folded_open(session, options->folded);
 	if (!err && options->metrics)
 		err = metrics_open(session, options->metrics);
 	if (err || !options->output)
@@ -108,6 +111,7 @@ void session_begin(struct session *session)
 	session->start_ns = gpumap_clock_ns();
 	session->due_ns = interval ? session->start_ns + interval : UINT64_MAX;
 	output_file_begin(&session->file);
+	output_file_begin(&session->folded);
 	trace_begin(session);
 }
 
@@ -115,6 +119,7 @@ int session_close(struct session *session, int status)
 {
 	runner_finish(&session->runner);
 	status = trace_close(session) ?: status;
+	status = folded_close(session) ?: status;
 	status = metrics_close(session) ?: status;
 	runner_close(&session->runner);
 	object_close(&session->obj);

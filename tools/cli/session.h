@@ -23,6 +23,7 @@ struct session {
 	struct ring rings[GPUMAP_MAX_MAPS];
 	FILE *out;
 	struct output_file file; /* of -o */
+	struct output_file folded; /* of --folded */
 	struct trace *trace; /* NULL without --trace */
 	struct metrics *metrics; /* NULL without --metrics */
 	__typeof__(gpumap_consume) *consume; /* NULL without --consumer */

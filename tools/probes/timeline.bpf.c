@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * When each launch and each block ran, and on which SM: for --trace.
+ * When each launch, block, copy and NVTX range ran, and on which stream or SM: for --trace.
  *
  * Events go through ring buffers, whose value types say how to read them. The blocks' ring keeps
  * launches whole: once it is full, the timeline ends.
@@ -14,6 +14,27 @@ struct launch {
 	__u32 grid[3];
 	__u32 block[3];
 	__u32 timing; /* enum gpu_timing */
+	gpu_pid_t pid;
+	gpu_stream_t stream;
+	gpu_range_t range;
+};
+
+/* These two are on the CPU's time: an asynchronous copy is shown as it is queued. */
+struct copy {
+	enum gpu_direction direction;
+	gpu_pid_t pid;
+	gpu_stream_t stream;
+	gpu_time_t start;
+	gpu_ns_t time;
+	gpu_bytes_t bytes;
+};
+
+struct range {
+	gpu_range_t range;
+	gpu_pid_t pid;
+	gpu_tid_t tid;
+	gpu_time_t start;
+	gpu_ns_t time;
 };
 
 struct block {
@@ -26,7 +47,7 @@ struct block {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 20);
+	__uint(max_entries, 4 << 20);
 	__type(value, struct launch);
 } launches SEC(".maps");
 
@@ -36,6 +57,18 @@ struct {
 	__uint(map_extra, GPU_WHOLE_LAUNCHES);
 	__type(value, struct block);
 } blocks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 2 << 20);
+	__type(value, struct copy);
+} copies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 2 << 20);
+	__type(value, struct range);
+} ranges SEC(".maps");
 
 /* The launches of which a block has found no room, until they have ended. */
 struct {
@@ -50,19 +83,41 @@ SEC("kernel/*")
 int after_launch(struct gpu_ctx *ctx)
 {
 	__u32 id = ctx->launch;
-	int whole = bpf_map_delete_elem(&_cut, &id) != 0;
-	struct launch *launch = whole ? bpf_ringbuf_reserve(&launches, sizeof(*launch), 0) : NULL;
 
-	gpu_launch_end(&blocks, ctx, gpu_blocks_in_grid(ctx), launch != NULL);
-	if (!launch)
-		return 0;
-	*launch = (struct launch){ ctx->kernel, gpu_ktime_at(ctx->started), ctx->gpu_ns,
-				   .timing = ctx->timing };
+	ctx->keep[1] = bpf_map_delete_elem(&_cut, &id) != 0;
+	gpu_launch_end(&blocks, ctx, gpu_blocks_in_grid(ctx), ctx->keep[1]);
+	return 0;
+}
+
+/* It asks for the stream, and so runs on the CPU, after the one above. */
+SEC("kernel/*")
+int show_launch(struct gpu_ctx *ctx)
+{
+	struct launch launch = { ctx->kernel, gpu_ktime_at(ctx->started),
+				 ctx->gpu_ns, .timing = ctx->timing,
+				 ctx->pid,    ctx->stream,
+				 ctx->range };
+
 	for (int axis = 0; axis < 3; axis++) {
-		launch->grid[axis] = ctx->grid[axis];
-		launch->block[axis] = ctx->block[axis];
+		launch.grid[axis] = ctx->grid[axis];
+		launch.block[axis] = ctx->block[axis];
 	}
-	bpf_ringbuf_submit(launch, 0);
+	if (ctx->keep[1])
+		bpf_ringbuf_output(&launches, &launch, sizeof(launch), 0);
+	return 0;
+}
+
+SEC("host/copy,range")
+int show_call(struct gpu_ctx *ctx)
+{
+	struct copy copy = { ctx->direction, ctx->pid,	   ctx->stream,
+			     ctx->queued_ns, ctx->host_ns, ctx->bytes };
+	struct range range = { ctx->range, ctx->pid, ctx->tid, ctx->queued_ns, ctx->host_ns };
+
+	if (ctx->call == GPU_COPY)
+		bpf_ringbuf_output(&copies, &copy, sizeof(copy), 0);
+	if (ctx->call == GPU_RANGE)
+		bpf_ringbuf_output(&ranges, &range, sizeof(range), 0);
 	return 0;
 }
 

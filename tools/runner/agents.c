@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host.h"
 #include "internal.h"
+#include "stacks.h"
 
 struct exchange {
 	struct runner *runner;
@@ -109,7 +111,7 @@ static void serve_context(struct exchange *x)
 
 	if (!x->runner->device)
 		x->runner->device = must(strndup(request->device, sizeof(request->device)));
-	if (context_add(x->runner, x->pid, request->started_ns, &regions))
+	if (host_start(x->runner) || context_add(x->runner, x->pid, request->started_ns, &regions))
 		return runner_problem(x->runner, "%s", gpumap_last_error());
 	x->reply.context.layout = regions.layout;
 	for (uint32_t i = 0; i < regions.layout.count; i++)
@@ -140,6 +142,11 @@ static void serve_hello(struct exchange *x)
 	x->reply.hello.wants = attach_wants(&x->runner->attacher);
 	x->reply.hello.skip = x->runner->opts.skip;
 	x->reply.hello.count = x->runner->opts.count;
+	vec_for_each(prog, x->runner->obj->programs)
+		x->reply.hello.calls |= prog->calls;
+	/* A free's bytes are those of its allocation. */
+	if (x->reply.hello.calls & 1 << GPU_FREE)
+		x->reply.hello.calls |= 1 << GPU_ALLOC | 1 << GPU_ALLOC_PINNED;
 }
 
 static bool is_named(struct attacher *attacher, const char *name)
@@ -147,7 +154,7 @@ static bool is_named(struct attacher *attacher, const char *name)
 	const struct kernel *kernel = kernels_add(&attacher->kernels, name);
 
 	vec_for_each(prog, attacher->obj->programs)
-		if (!prog->why_not && kernel_matches(kernel, prog->targets))
+		if (!prog->why_not && prog->targets && kernel_matches(kernel, prog->targets))
 			return true;
 	return false;
 }
@@ -211,6 +218,63 @@ static void serve_wrappers(struct exchange *x)
 	blob_close(&file);
 }
 
+static void serve_journal(struct exchange *x)
+{
+	x->patched = host_add_journal(x->runner, x->pid);
+	x->runner->attacher.has_journal = true;
+	x->runner->failed |= x->patched < 0;
+	if (x->patched < 0)
+		return runner_problem(x->runner, "probes on the host are off for process %d: %s",
+				      x->pid, gpumap_last_error());
+	x->sent.at[x->sent.count++] = x->patched;
+}
+
+/* Past the limit of @most, all that are new share one key. */
+static void give_key(struct exchange *x, const char *text, size_t *room, int most, const char *what)
+{
+	struct kernels *kernels = &x->runner->attacher.kernels;
+	char *rest;
+
+	x->reply.key = kernels_add_text(kernels, text, room);
+	if (x->reply.key)
+		return;
+	rest = xasprintf("[over %d %s]", most, what);
+	x->reply.key = kernels_add_text(kernels, rest, &(size_t){ 1 });
+	runner_problem(x->runner,
+		       "the program has over the limit of %d %s, so later ones are all shown as %s",
+		       most, what, rest);
+	free(rest);
+}
+
+static void serve_stack(struct exchange *x)
+{
+	struct blob frames = { 0 };
+	bool was_cut;
+	char *text;
+
+	if (x->received.count)
+		blob_map(x->received.at[0], &frames);
+	text = stack_text(&x->runner->symbols, x->pid, frames, &was_cut);
+	give_key(x, text, &x->runner->stack_room, MAX_STACKS, "stacks");
+	if (was_cut)
+		runner_problem(
+			x->runner,
+			"a stack is over the limit of %d frames, so its outer ones are missing",
+			MAX_STACK_DEPTH);
+	free(text);
+	blob_close(&frames);
+}
+
+static void serve_range(struct exchange *x)
+{
+	struct blob name = { 0 };
+
+	if (x->received.count && !blob_map(x->received.at[0], &name) && name.size &&
+	    name.size <= MAX_NAME && memchr(name.data, 0, name.size))
+		give_key(x, name.data, &x->runner->range_room, MAX_RANGE_NAMES, "names of ranges");
+	blob_close(&name);
+}
+
 static void (*const handlers[REQUEST_TYPES])(struct exchange *x) = {
 	[REQUEST_LOAD] = serve_load,	     [REQUEST_ORIGIN] = serve_origin,
 	[REQUEST_REJECTED] = serve_rejected, [REQUEST_CONTEXT] = serve_context,
@@ -218,7 +282,8 @@ static void (*const handlers[REQUEST_TYPES])(struct exchange *x) = {
 	[REQUEST_HELLO] = serve_hello,	     [REQUEST_KERNEL] = serve_kernel,
 	[REQUEST_LAUNCHER] = serve_launcher, [REQUEST_LOADED] = serve_loaded,
 	[REQUEST_OPENED] = serve_opened,     [REQUEST_WRAPPERS] = serve_wrappers,
-	[REQUEST_UNCOPIED] = serve_uncopied,
+	[REQUEST_UNCOPIED] = serve_uncopied, [REQUEST_JOURNAL] = serve_journal,
+	[REQUEST_STACK] = serve_stack,	     [REQUEST_RANGE] = serve_range,
 };
 
 static void tell_missed(struct runner *runner, pid_t pid, const char *why)

@@ -14,7 +14,7 @@ void attacher_init(struct attacher *attacher, const struct object *obj)
 		.kernels.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	for (size_t i = 0; i < obj->programs.count; i++)
-		if (obj->programs.at[i].attach != ATTACH_NONE)
+		if (obj->programs.at[i].attach != ATTACH_NONE && !obj->programs.at[i].on_host)
 			attacher->code[i] = emit_program(obj, &obj->programs.at[i]);
 }
 
@@ -74,7 +74,7 @@ static void choose_code(const struct attacher *attacher, const struct kernel *ke
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		const struct program *prog = &attacher->obj->programs.at[i];
 
-		if (everything ? prog->attach == ATTACH_NONE :
+		if (everything ? prog->attach == ATTACH_NONE || prog->on_host :
 				 !program_goes_in(attacher->obj, prog, kernel))
 			continue;
 		if (prog->attach == ATTACH_KERNEL && !everything)
@@ -285,8 +285,10 @@ struct kernel_probes attach_launch(struct attacher *attacher, const char *name,
 	vec_for_each(prog, attacher->obj->programs) {
 		int bit = launch_bit(attacher->obj, prog);
 
-		if (bit < 0 || (prog->attach == ATTACH_KERNEL && inside) ||
-		    !kernel_matches(kernel, prog->targets))
+		if (bit < 0 || !kernel_matches(kernel, prog->targets))
+			continue;
+		probes.is_journaled |= prog->on_host && inside;
+		if (prog->attach == ATTACH_KERNEL && inside)
 			continue;
 		kernel->timed_around |= prog->attach == ATTACH_KERNEL && !about.is_ahead;
 		*(prog->attach == ATTACH_LAUNCH ? &probes.before : &probes.after) |= 1ULL << bit;
@@ -318,6 +320,12 @@ unsigned int attach_wants(const struct attacher *attacher)
 		    prog->attach == ATTACH_KERNEL)
 			wants |= WANTS_CUBINS;
 	}
+	if (wants_origins(attacher->obj))
+		wants |= WANTS_ORIGINS;
+	if (object_asks_for(attacher->obj, CONTEXT_BIT(stack)))
+		wants |= WANTS_STACKS;
+	if (object_asks_for(attacher->obj, CONTEXT_BIT(range)))
+		wants |= WANTS_RANGES;
 	return wants;
 }
 
@@ -328,6 +336,10 @@ int attach_verdict(const struct attacher *attacher, const struct program *prog)
 
 	if (prog->why_not)
 		return gpumap_fail(ENOENT, "%s", prog->why_not);
+	if (prog->attach == ATTACH_HOST)
+		return attacher->has_journal || attacher->modules_seen ?
+			       0 :
+			       gpumap_fail(ENOENT, "the program made no such call");
 	if (!goes_inside(prog) && launch_bit(attacher->obj, prog) < 0)
 		return gpumap_fail(ENOENT,
 				   "an object can have at most %d launch probes of each kind",

@@ -52,6 +52,7 @@ struct attacher {
 	vec(struct patched_module) modules; /* in the order patched */
 	size_t modules_seen; /* and kernels that were launched */
 	size_t modules_cached;
+	bool has_journal; /* some process has recorded a call or a launch */
 	bool lists; /* the kernels are wanted even with no program */
 	bool tries; /* and the driver is to show that it takes their PTX */
 
@@ -120,6 +121,16 @@ void put_launch_programs(FILE *out, const struct attacher *attacher, enum attach
  */
 void notes_add(char **entry, char **exit, uint64_t programs, bool has_group);
 void put_collector(FILE *out, const struct attacher *attacher);
+
+/* attach_origin.c. For the launcher. Its code has the registers %word and %yes. */
+bool wants_origins(const struct object *obj);
+void put_origin_variables(FILE *out);
+void put_mark_kernel(FILE *out);
+/* In a graph, gives the context the origin of this replay. */
+void put_replay_origin(FILE *out);
+/* Sends the context to the runner, if a program in the register @mask runs there. */
+void put_forwarding(FILE *out, const struct attacher *attacher, const char *mask, const char *id,
+		    const char *param, size_t ring_offset);
 
 /* attach_search.c. Each takes the driver's answer to the last round. */
 void search_passed(struct patched_module *record);

@@ -36,7 +36,7 @@ int launch_bit(const struct object *obj, const struct program *prog)
 		       -1;
 }
 
-static void put_start(FILE *out, const char *name)
+static void put_start(FILE *out, const struct attacher *attacher, const char *name)
 {
 	fprintf(out,
 		"\n.visible .entry %s(.param .align 8 .b8 block[%zu])\n{\n"
@@ -55,6 +55,8 @@ static void put_start(FILE *out, const char *name)
 		"\tld.param.b64 %%word, [block+%zu]; setp.ne.u64 %%yes, %%word, 0;\n"
 		"\t@%%yes ld.relaxed.sys.b64 %%word, [%%word]; setp.ne.u64 %%yes, %%word, 0; @%%yes ret;\n",
 		offsetof(struct launch_block, off));
+	if (wants_origins(attacher->obj))
+		put_replay_origin(out);
 }
 
 static void put_running(FILE *out, const char *kernel)
@@ -71,7 +73,8 @@ void put_launch_programs(FILE *out, const struct attacher *attacher, enum attach
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		int bit = launch_bit(attacher->obj, &attacher->obj->programs.at[i]);
 
-		if (bit < 0 || attacher->obj->programs.at[i].attach != attach)
+		if (bit < 0 || attacher->obj->programs.at[i].attach != attach ||
+		    attacher->obj->programs.at[i].on_host)
 			continue;
 		fprintf(out,
 			"\tand.b64 %%word, %s, %#llx; setp.eq.u64 %%yes, %%word, 0; @%%yes bra $skip%d;\n"
@@ -110,7 +113,7 @@ static void put_gate(FILE *out)
 
 static void put_before(FILE *out, const struct attacher *attacher)
 {
-	put_start(out, LAUNCH_BEFORE);
+	put_start(out, attacher, LAUNCH_BEFORE);
 	put_launch_programs(out, attacher, ATTACH_LAUNCH, "%before");
 	fputs("\tsetp.eq.u64 %yes, %after, 0; @%yes bra $none;\n", out);
 	put_running(out, "%gm_ctx0");
@@ -127,7 +130,7 @@ static void put_before(FILE *out, const struct attacher *attacher)
 
 static void put_after(FILE *out, const struct attacher *attacher)
 {
-	put_start(out, LAUNCH_AFTER);
+	put_start(out, attacher, LAUNCH_AFTER);
 	fputs("\tsetp.eq.u64 %yes, %tag, 0; @%yes bra $none;\n", out);
 	put_running(out, "0");
 	put_search(out, "%tag");
@@ -144,6 +147,8 @@ static void put_after(FILE *out, const struct attacher *attacher)
 	fprintf(out, "\tsub.u64 %%gm_ctx%zu, %%now, %%gm_ctx%zu; mov.b64 %%gm_ctx%zu, {0, %d};\n",
 		WORD_OF(started), WORD_OF(gpu_ns), WORD_OF(launch), GPU_TIMED_AROUND);
 	put_launch_programs(out, attacher, ATTACH_KERNEL, "%after");
+	put_forwarding(out, attacher, "%after", "0", "block",
+		       offsetof(struct launch_block, records));
 	fputs("\tret;\n}\n", out);
 }
 
@@ -156,6 +161,10 @@ char *attach_launcher(const struct attacher *attacher)
 		".version 6.4\n.target sm_70\n.address_size 64\n\n%s"
 		".global .align %d .b8 __gpumap_slots[%d];\n",
 		attacher->prelude, SLOT_SIZE, SLOTS * SLOT_SIZE);
+	if (wants_origins(attacher->obj)) {
+		put_origin_variables(out);
+		put_mark_kernel(out);
+	}
 	put_before(out, attacher);
 	put_after(out, attacher);
 	if (object_has(attacher->obj, ATTACH_KERNEL))

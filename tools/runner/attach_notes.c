@@ -143,7 +143,7 @@ static void put_taking(FILE *out)
 		fprintf(out, "\tld.relaxed.gpu.global.b64 %%gm_ctx%zu, [%%start+%zu];\n", word,
 			START(kernel) + 8 * word);
 	fprintf(out,
-		"\tld.relaxed.gpu.global.v2.b32 {%%launch, %%ids}, [%%start+%zu];\n"
+		"\tld.relaxed.gpu.global.b64 %%id, [%%start+%zu]; cvt.u32.u64 %%launch, %%id;\n"
 		"\tld.relaxed.gpu.global.b64 %%programs, [%%start+%zu];\n"
 		"\tatom.relaxed.gpu.global.cas.b64 %%word, [%%start+%zu], %%started, 0;\n"
 		"\tsetp.ne.u64 %%yes, %%word, %%started; @%%yes ret;\n",
@@ -178,7 +178,7 @@ void put_collector(FILE *out, const struct attacher *attacher)
 		"\n.visible .entry " COLLECTOR
 		"(.param .align 8 .b8 collection[%zu]) .maxntid %d\n{\n"
 		"\t.reg .b64 %%gm_ctx<%zu>, %%count<%d>, %%sums, %%start, %%ends, %%sum, %%word, %%programs;\n"
-		"\t.reg .b64 %%started, %%latest, %%threads, %%ended;\n"
+		"\t.reg .b64 %%started, %%latest, %%threads, %%ended, %%id;\n"
 		"\t.reg .b32 %%index, %%runs, %%ids, %%launch;\n\t.reg .pred %%yes;\n",
 		sizeof(struct notes), sizeof(struct collection), COLLECTOR_BLOCK, CONTEXT_WORDS,
 		NOTE_SHARDS);
@@ -187,6 +187,8 @@ void put_collector(FILE *out, const struct attacher *attacher)
 	put_judging(out);
 	fputs("$run:\n", out);
 	put_launch_programs(out, attacher, ATTACH_KERNEL, "%programs");
+	put_forwarding(out, attacher, "%programs", "%id", "collection",
+		       offsetof(struct collection, records));
 	fputs("\tsub.u32 %runs, %runs, 1; setp.ne.u32 %yes, %runs, 0; @%yes bra $run;\n\tret;\n}\n",
 	      out);
 }

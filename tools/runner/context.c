@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "host.h"
 #include "internal.h"
 
 int counters_alloc(const struct runner *runner, struct gpumap_buf **buf)
@@ -28,7 +29,7 @@ static struct context_status *status_of(const struct context *context)
 static bool has_ended(const struct context *context)
 {
 	return __atomic_load_n(&status_of(context)->ended, __ATOMIC_ACQUIRE) ||
-	       (kill(context->pid, 0) && errno == ESRCH);
+	       (context->pid != HOST_PID && kill(context->pid, 0) && errno == ESRCH);
 }
 
 static int open_mailbox(struct runner *runner, struct context *context, struct regions *regions)
@@ -78,6 +79,8 @@ static int add_own_regions(const struct runner *runner, struct context *context,
 				.slot = offsetof(struct gpumap_timed_table, segments),
 				.size = GPUMAP_CLOCK_SEGMENTS *
 					sizeof(struct gpumap_clock_segment) };
+	struct region finished = { .kind = REGION_FINISHED,
+				   .size = FINISHED_RECORDS * sizeof(struct finished) };
 	int err = counters_alloc(runner, &context->counters);
 
 	if (err)
@@ -90,6 +93,8 @@ static int add_own_regions(const struct runner *runner, struct context *context,
 	err = add_region(runner, regions, "status", status, &context->status);
 	if (!err && runner->obj->reads_clock)
 		err = add_region(runner, regions, "clock", clock, &context->clock);
+	if (!err && context->pid != HOST_PID && object_runs_on_host(runner->obj, ATTACH_KERNEL))
+		err = add_region(runner, regions, "finished", finished, &context->finished);
 	return err;
 }
 
@@ -98,6 +103,7 @@ static void free_own_regions(struct context *context)
 	gpumap_buf_free(context->counters);
 	gpumap_buf_free(context->status);
 	gpumap_buf_free(context->clock);
+	gpumap_buf_free(context->finished);
 }
 
 int context_add(struct runner *runner, pid_t pid, uint64_t started_ns, struct regions *regions)
@@ -115,7 +121,8 @@ int context_add(struct runner *runner, pid_t pid, uint64_t started_ns, struct re
 	*context = (struct context){ .number = runner->contexts_made,
 				     .pid = pid,
 				     .started_ns = started_ns };
-	*regions = (struct regions){ .layout.uses_timer = uses_timer(runner->obj),
+	*regions = (struct regions){ .layout.context = context->number,
+				     .layout.uses_timer = uses_timer(runner->obj),
 				     .layout.has_notes = object_has(runner->obj, ATTACH_KERNEL) };
 	err = add_own_regions(runner, context, regions);
 	if (err) {
@@ -124,8 +131,13 @@ int context_add(struct runner *runner, pid_t pid, uint64_t started_ns, struct re
 		return err;
 	}
 	runner->contexts_made++;
+	runner->has_host_context |= pid == HOST_PID;
+	if (context->finished)
+		host_add_context(runner, context);
 	for (size_t i = 0; i < runner->obj->maps.count && !err; i++)
-		err = store_attach(&runner->stores[i], context->number, regions);
+		if (pid == HOST_PID ? runner->obj->maps.at[i].on_host :
+				      runner->obj->maps.at[i].on_gpu)
+			err = store_attach(&runner->stores[i], context->number, regions);
 	if (!err && runner->obj->calls_host)
 		err = open_mailbox(runner, context, regions);
 	/* No agent gets it, so it goes at the next chance. */
@@ -139,6 +151,10 @@ static void retire(struct runner *runner, struct context *context)
 	struct gpumap_mailbox_stats stats = { .sz = sizeof(stats) };
 	struct totals *totals = &runner->totals;
 
+	if (context->finished)
+		host_retire_context(runner, context);
+	if (context->pid == HOST_PID)
+		host_finish(runner);
 	if (context->mailbox) {
 		gpumap_mailbox_stop(context->mailbox);
 		gpumap_mailbox_poll(context->mailbox);
@@ -174,11 +190,14 @@ void contexts_retire(struct runner *runner, bool all)
 	size_t kept = 0;
 
 	vec_for_each(context, runner->contexts) {
-		if (all || has_ended(context))
+		if ((all && context->pid != HOST_PID) || has_ended(context))
 			retire(runner, context);
 		else
 			runner->contexts.at[kept++] = *context;
 	}
+	/* The host's probes have yet to run for the others' last kernels. */
+	while (all && kept)
+		retire(runner, &runner->contexts.at[--kept]);
 	runner->contexts.count = kept;
 }
 

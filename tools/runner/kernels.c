@@ -107,6 +107,31 @@ static size_t version_number(struct kernel *kernel, uint64_t version)
 	return kernel->versions.count;
 }
 
+static void add_site(struct kernels *kernels, struct source_site *site)
+{
+	pthread_mutex_lock(&kernels->lock);
+	*vec_push(kernels->sites) = site;
+	must(tsearch(site, &kernels->sites_by_id, compare_ids));
+	pthread_mutex_unlock(&kernels->lock);
+}
+
+uint64_t kernels_add_text(struct kernels *kernels, const char *text, size_t *room)
+{
+	uint64_t id = id_of(text);
+	struct source_site *site;
+
+	if (kernels_find_site(kernels, id))
+		return id;
+	if (!*room)
+		return 0;
+	--*room;
+	site = xcalloc(sizeof(*site) + strlen(text) + 1, 1);
+	site->id = id;
+	memcpy(site->text, text, strlen(text) + 1);
+	add_site(kernels, site);
+	return id;
+}
+
 void kernels_add_site(struct kernels *kernels, uint64_t kernel, uint64_t version, uint64_t id,
 		      const char *text)
 {
@@ -120,10 +145,7 @@ void kernels_add_site(struct kernels *kernels, uint64_t kernel, uint64_t version
 	site = xcalloc(sizeof(*site) + size, 1);
 	site->id = id;
 	snprintf(site->text, size, number > 1 ? "%s (variant %zu)" : "%s", text, number);
-	pthread_mutex_lock(&kernels->lock);
-	*vec_push(kernels->sites) = site;
-	must(tsearch(site, &kernels->sites_by_id, compare_ids));
-	pthread_mutex_unlock(&kernels->lock);
+	add_site(kernels, site);
 }
 
 const struct source_site *kernels_find_site(struct kernels *kernels, uint64_t id)

@@ -32,11 +32,14 @@ struct kernel {
 		versions; /* hashes of the different texts that have had sites under this name */
 };
 
-/* What a gpu_site_t stands for. */
+/* What a gpu_site_t, a gpu_stack_t or a gpu_range_t stands for. */
 struct source_site {
 	uint64_t id;
 	char text[];
 };
+
+#define UNKNOWN_TEXT "[unknown]"
+#define NO_RANGE_TEXT "[no range]"
 
 /* One thread adds; any may call kernels_find() and kernels_find_site(). */
 struct kernels {
@@ -55,6 +58,8 @@ void kernels_free(struct kernels *kernels);
 /* A site in one @version of a @kernel that has been added. @text says where it is. */
 void kernels_add_site(struct kernels *kernels, uint64_t kernel, uint64_t version, uint64_t id,
 		      const char *text);
+/* Gives the key that is printed as @text. It is added if it is new and there is *@room, or is 0. */
+uint64_t kernels_add_text(struct kernels *kernels, const char *text, size_t *room);
 const struct source_site *kernels_find_site(struct kernels *kernels, uint64_t id);
 /* The site that is printed as @text, with its file's folders or without; or NULL. */
 const struct source_site *kernels_site_named(struct kernels *kernels, const char *text);

@@ -54,7 +54,9 @@ int runner_open(struct runner *runner, const struct object *obj, const struct ru
 	static const struct runner_ops no_ops;
 	int err;
 
-	*runner = (struct runner){ .opts = *opts, .obj = obj };
+	*runner = (struct runner){
+		.opts = *opts, .obj = obj, .stack_room = MAX_STACKS, .range_room = MAX_RANGE_NAMES
+	};
 	if (!opts->ops)
 		runner->opts.ops = &no_ops;
 	err = find_backing(runner);
@@ -84,6 +86,7 @@ void runner_close(struct runner *runner)
 	for (size_t i = 0; i < ARRAY_SIZE(runner->stores); i++)
 		store_close(&runner->stores[i]);
 	attacher_free(&runner->attacher);
+	symbols_free(&runner->symbols);
 	free(runner->contexts.at);
 	free(runner->visited.at);
 	free(runner->totals.stops);

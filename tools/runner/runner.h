@@ -11,6 +11,7 @@
 
 #include "attach.h"
 #include "store.h"
+#include "symbols.h"
 #include "tools/wire/pin.h"
 
 /* A request of the live-map protocol. */
@@ -46,6 +47,8 @@ struct runner_opts {
 	bool list_kernels; /* learn of them even if no program names any */
 };
 
+#define HOST_PID 0 /* of the context in which probes run in the runner */
+
 /* What a runner keeps for a CUDA context, or for one use of the CPU executor. */
 struct context {
 	unsigned int number;
@@ -53,6 +56,7 @@ struct context {
 	uint64_t started_ns; /* as in struct context_request */
 	struct gpumap_buf *counters, *status;
 	struct gpumap_buf *clock; /* NULL if no probe reads the host's */
+	struct gpumap_buf *finished; /* NULL if no kernel/ probe runs in the runner */
 	struct gpumap_mailbox *mailbox; /* NULL if no probe calls the host */
 };
 
@@ -78,6 +82,9 @@ struct runner {
 	struct attacher attacher;
 	struct store stores[GPUMAP_MAX_MAPS];
 	struct server *server; /* once it listens */
+	struct host *host; /* while probes run in the runner */
+	struct symbols symbols;
+	size_t stack_room, range_room; /* for more that are new */
 
 	char *device; /* the first context's GPU; NULL while there is none, and on the CPU executor */
 	enum gpumap_backing backing;
@@ -86,6 +93,7 @@ struct runner {
 
 	vec(struct context) contexts; /* those not yet retired */
 	unsigned int contexts_made;
+	bool has_host_context; /* which is one of those */
 	struct totals totals;
 	vec(pid_t) visited; /* whose agents are answered, whichever user they run as */
 	uint64_t launches_missed; /* for the caller to set, from the news of its visits */

@@ -33,6 +33,8 @@ static int bind_region(struct binding *binding, uint32_t i, enum gpumap_side sid
 		*slot = err ? 0 : (uintptr_t)gpumap_client_caller(binding->client);
 		return err;
 	}
+	if (region->kind == REGION_FINISHED)
+		return buf_address(binding->bufs[i], side, &binding->records);
 	if (region->kind == REGION_STATUS) {
 		binding->status = host_address(binding, i);
 		return buf_address(binding->bufs[i], side, &binding->status_address);

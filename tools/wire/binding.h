@@ -17,6 +17,7 @@ struct binding {
 	struct gpumap_counters *counters;
 	struct context_status *status;
 	uint64_t status_address;
+	uint64_t records; /* the address of its REGION_FINISHED, or 0 */
 	struct gpumap_context context; /* no handle on the CPU's side */
 	struct gpumap_client *client;
 	uint64_t mirrors[MAX_REGIONS]; /* in device memory */

@@ -7,13 +7,14 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include <gpumap/probe_context.h>
+#include "journal.h"
 
 /* A kernel's launch probes, with a bit for each program of the kind. */
 struct kernel_probes {
 	uint64_t kernel;
 	uint64_t before, after;
 	bool named; /* by a program of any kind */
+	bool is_journaled; /* it is timed inside, for a probe that runs in the runner */
 };
 
 static inline bool has_probes(const struct kernel_probes *probes)
@@ -33,6 +34,8 @@ struct launch_block {
 	uint64_t gate; /* reaches @tag once the second is queued */
 	uint64_t running; /* has the kernel from the first until the second */
 	uint64_t off; /* while it is set, both do nothing: a graph's nodes follow --skip by it */
+	uint64_t graph; /* the number of the one that it is a node of, if its origin is wanted */
+	uint64_t records; /* as in struct mark_block */
 };
 
 /* The second kernel waits in its queue for the program's to end, and so does all that is behind it. */

@@ -34,6 +34,7 @@ enum region_kind {
 	REGION_MAILBOX,
 	REGION_STATUS, /* a struct context_status, which is not in the table */
 	REGION_CLOCK, /* the segments of the clock, which are copied to device memory */
+	REGION_FINISHED, /* a ring of struct finished, which is not in the table */
 };
 
 /* A part of a buffer, whose address for kernels goes @slot bytes into the table. */
@@ -44,11 +45,12 @@ struct region {
 	uint64_t size;
 };
 
-#define MAX_REGIONS (4 + 2 * GPUMAP_MAX_MAPS)
+#define MAX_REGIONS (5 + 2 * GPUMAP_MAX_MAPS)
 
 /* What a context is made of. The first region holds its struct gpumap_counters. */
 struct layout {
 	uint32_t count;
+	uint32_t context; /* the runner's number for it */
 	uint32_t uses_timer; /* results come from the GPU's timer, so its tick matters */
 	uint32_t has_notes; /* kernels are timed from inside */
 	struct region regions[MAX_REGIONS];

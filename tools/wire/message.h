@@ -13,7 +13,7 @@
 #include "userlib/cuda/base.h"
 
 #define RUNNER_VARIABLE "GPUMAP_RUNNER"
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 #define MAX_REASON 1024
 
 /*
@@ -38,6 +38,9 @@ enum request_type {
 	REQUEST_OPENED, /* the launches of --skip are over */
 	REQUEST_PROBLEM,
 	REQUEST_UNCOPIED, /* with the fd of a kernel's name, if known: a visit cannot go into it */
+	REQUEST_JOURNAL, /* the reply has the fd of a struct journal */
+	REQUEST_STACK, /* with the fd of its frames; the reply is its key */
+	REQUEST_RANGE, /* likewise, with that of its name */
 	REQUEST_TYPES
 };
 
@@ -47,11 +50,15 @@ enum wants {
 	WANTS_LAUNCH_PROBES = 1 << 2,
 	WANTS_CONTEXTS = 1 << 3, /* there are programs, which need buffers */
 	WANTS_CUBINS = 1 << 4, /* images that have no PTX, too */
+	WANTS_ORIGINS = 1 << 5, /* of launches */
+	WANTS_STACKS = 1 << 6, /* in the origins of launches or of calls */
+	WANTS_RANGES = 1 << 7,
 };
 
 struct hello_reply {
 	uint32_t wants; /* enum wants */
 	uint32_t skip, count; /* launches */
+	uint32_t calls; /* a bit for each enum gpu_call that is to be recorded */
 };
 
 /* Where the file has the wrappers of its fatbins, in its own addresses. */
@@ -129,6 +136,7 @@ union reply {
 	struct load_reply load;
 	struct context_reply context;
 	struct kernel_reply kernel;
+	uint64_t key;
 };
 
 /* For the runner, once @sock is readable. Fails with -EPROTO for a request of another version. */

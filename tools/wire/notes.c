@@ -23,7 +23,8 @@ int notes_open(struct binding *binding, void *module)
 
 int notes_collect(const struct binding *binding, void *stream, bool is_last)
 {
-	struct collection collection = { STATUS_ADDRESS(binding, launches_lost), is_last };
+	struct collection collection = { STATUS_ADDRESS(binding, launches_lost), is_last,
+					 binding->records };
 
 	return gpumap_cuda.cuLaunchKernel(binding->collector, NOTE_SLOTS / COLLECTOR_BLOCK, 1, 1,
 					  COLLECTOR_BLOCK, 1, 1, 0, stream,

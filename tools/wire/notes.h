@@ -47,6 +47,7 @@ struct collection {
 	uint64_t lost; /* the address of a count of launches whose notes others have overwritten */
 	uint64_t
 		is_last; /* no kernel is running, so a launch that lacks threads will not get them */
+	uint64_t records; /* as in struct mark_block */
 };
 
 struct binding;

@@ -64,6 +64,34 @@ static int ask_driver(uint64_t address, struct facts *facts)
 	return CALL(cuPointerGetAttributes, 4, names, values, address);
 }
 
+/* Spilled and managed memory count as the device's, as they do for the program. */
+static bool is_on_device(const struct copy_end *end)
+{
+	struct facts facts;
+	struct block block;
+
+	if (end->type != CUDA_MEMORY_UNIFIED)
+		return end->type != CUDA_MEMORY_HOST;
+	return heap_find_spilled(end->address, &block) ||
+	       (!ask_driver(end->address, &facts) &&
+		(facts.managed || facts.type == CUDA_MEMORY_DEVICE));
+}
+
+struct host_call copy_as_call(const struct copy *copy)
+{
+	static const enum gpu_direction directions[2][2] = {
+		{ GPU_HOST_TO_HOST, GPU_HOST_TO_DEVICE },
+		{ GPU_DEVICE_TO_HOST, GPU_DEVICE_TO_DEVICE }
+	};
+
+	return (struct host_call){
+		copy->is_memset ? GPU_MEMSET : GPU_COPY,
+		copy->is_memset ? 0 :
+				  directions[is_on_device(&copy->from)][is_on_device(&copy->to)],
+		copy->to.address, copy->width * copy->height * copy->depth, 0
+	};
+}
+
 /* For host memory, it also gives the CPU's address. What is wrong is left for the driver to refuse. */
 static enum place place_of(const struct copy *copy, const struct copy_end *end, uint64_t *host)
 {

@@ -4,6 +4,7 @@
 #define AGENT_MEMORY_H
 
 #include "tools/agent/hooks.h"
+#include "tools/agent/origin/origin.h"
 #include "tools/wire/pin.h"
 
 enum cuda_memory_type {

@@ -27,12 +27,14 @@ static bool serve(void **ptr, size_t size, unsigned int flags)
 
 HOOK(cuMemHostAlloc, , 2020, void **ptr, size_t size, unsigned int flags)
 {
-	return serve(ptr, size, flags) ? 0 : REAL(cuMemHostAlloc, ptr, size, flags);
+	return HOST_CALL(GPU_ALLOC_PINNED, NULL, *ptr, size,
+			 serve(ptr, size, flags) ? 0 : REAL(cuMemHostAlloc, ptr, size, flags));
 }
 
 HOOK(cuMemAllocHost, _v2, 3020, void **ptr, size_t size)
 {
-	return serve(ptr, size, 0) ? 0 : REAL(cuMemAllocHost_v2, ptr, size);
+	return HOST_CALL(GPU_ALLOC_PINNED, NULL, *ptr, size,
+			 serve(ptr, size, 0) ? 0 : REAL(cuMemAllocHost_v2, ptr, size));
 }
 
 HOOK(cuMemHostGetFlags, , 2030, unsigned int *flags, void *ptr)
@@ -58,15 +60,20 @@ HOOK(cuMemHostUnregister, , 4000, void *ptr)
 						   REAL(cuMemHostUnregister, ptr);
 }
 
+static int free_served(const struct block *block, const void *ptr)
+{
+	return (uintptr_t)ptr == block->start && block->use == USE_PINNED ?
+		       free_after_kernels(block) :
+		       CUDA_INVALID_VALUE;
+}
+
 HOOK(cuMemFreeHost, , 2000, void *ptr)
 {
 	struct block block;
 
-	if (!heap_find((uintptr_t)ptr, &block))
-		return REAL(cuMemFreeHost, ptr);
-	if ((uintptr_t)ptr != block.start || block.use != USE_PINNED)
-		return CUDA_INVALID_VALUE;
-	return free_after_kernels(&block);
+	return HOST_CALL(GPU_FREE_PINNED, NULL, ptr, 0,
+			 heap_find((uintptr_t)ptr, &block) ? free_served(&block, ptr) :
+							     REAL(cuMemFreeHost, ptr));
 }
 
 /*

@@ -67,14 +67,15 @@ static int spill_after(struct attempt *attempt, uint64_t *address, int result)
 }
 
 /* @call asks the driver. */
-#define ALLOCATE(attempt, address, call) \
-	(spill_before(attempt, address) ? 0 : spill_after(attempt, address, call))
+#define ALLOCATE(attempt, address, bytes, call)                    \
+	HOST_CALL(GPU_ALLOC, (attempt)->stream, *(address), bytes, \
+		  spill_before(attempt, address) ? 0 : spill_after(attempt, address, call))
 
 HOOK(cuMemAlloc, _v2, 3020, uint64_t *address, size_t size)
 {
 	struct attempt attempt = { .block = { .size = size, .use = USE_DEVICE } };
 
-	return ALLOCATE(&attempt, address, REAL(cuMemAlloc_v2, address, size));
+	return ALLOCATE(&attempt, address, size, REAL(cuMemAlloc_v2, address, size));
 }
 
 HOOK(cuMemAllocPitch, _v2, 3020, uint64_t *address, size_t *pitch, size_t width, size_t height,
@@ -87,8 +88,9 @@ HOOK(cuMemAllocPitch, _v2, 3020, uint64_t *address, size_t *pitch, size_t width,
 	if (!pitch || (element != 4 && element != 8 && element != 16) ||
 	    __builtin_mul_overflow(row, height, &attempt.block.size))
 		attempt.block.size = 0;
-	result = ALLOCATE(&attempt, address,
-			  REAL(cuMemAllocPitch_v2, address, pitch, width, height, element));
+	result =
+		ALLOCATE(&attempt, address, (attempt.block.start || !pitch ? row : *pitch) * height,
+			 REAL(cuMemAllocPitch_v2, address, pitch, width, height, element));
 	if (pitch && attempt.block.start)
 		*pitch = row;
 	return result;
@@ -103,15 +105,24 @@ static int free_at_once(const struct block *block)
 	return 0;
 }
 
+static int free_spilled(const struct block *block, uint64_t address)
+{
+	if (address != block->start)
+		return CUDA_INVALID_VALUE;
+	return block->use == USE_ORDERED ? free_at_once(block) : free_after_kernels(block);
+}
+
+/* A free of NULL is how programs make the runtime start. */
+#define FREE(stream, address, call) \
+	((address) ? HOST_CALL(GPU_FREE, stream, address, 0, call) : (call))
+
 HOOK(cuMemFree, _v2, 3020, uint64_t address)
 {
 	struct block block;
 
-	if (!heap_find_spilled(address, &block))
-		return REAL(cuMemFree_v2, address);
-	if (address != block.start)
-		return CUDA_INVALID_VALUE;
-	return block.use == USE_ORDERED ? free_at_once(&block) : free_after_kernels(&block);
+	return FREE(NULL, address,
+		    heap_find_spilled(address, &block) ? free_spilled(&block, address) :
+							 REAL(cuMemFree_v2, address));
 }
 
 /* @null_stream is what a stream of NULL stands for. */
@@ -121,7 +132,7 @@ HOOK(cuMemFree, _v2, 3020, uint64_t address)
 		struct attempt attempt = { .block = { .size = size, .use = USE_ORDERED },        \
 					   .stream = stream ?: (null_stream) };                  \
                                                                                                  \
-		return ALLOCATE(&attempt, address,                                               \
+		return ALLOCATE(&attempt, address, size,                                         \
 				REAL(cuMemAllocAsync##suffix, address, size, stream));           \
 	}                                                                                        \
                                                                                                  \
@@ -134,7 +145,7 @@ HOOK(cuMemFree, _v2, 3020, uint64_t address)
 		};                                                                               \
                                                                                                  \
 		return ALLOCATE(                                                                 \
-			&attempt, address,                                                       \
+			&attempt, address, size,                                                 \
 			REAL(cuMemAllocFromPoolAsync##suffix, address, size, pool, stream));     \
 	}                                                                                        \
                                                                                                  \
@@ -142,10 +153,12 @@ HOOK(cuMemFree, _v2, 3020, uint64_t address)
 	{                                                                                        \
 		struct block block;                                                              \
                                                                                                  \
-		if (!heap_find_spilled(address, &block))                                         \
-			return REAL(cuMemFreeAsync##suffix, address, stream);                    \
-		return address == block.start ? ordered_free(&block, stream ?: (null_stream)) :  \
-						CUDA_INVALID_VALUE;                              \
+		return FREE(stream ?: (null_stream), address,                                    \
+			    !heap_find_spilled(address, &block) ?                                \
+				    REAL(cuMemFreeAsync##suffix, address, stream) :              \
+			    address == block.start ?                                             \
+				    ordered_free(&block, stream ?: (null_stream)) :              \
+				    CUDA_INVALID_VALUE);                                         \
 	}
 
 ORDERED_HOOKS(, CUDA_STREAM_LEGACY)

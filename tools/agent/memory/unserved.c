@@ -26,23 +26,30 @@ static int count_export(uint64_t address, int result)
 HOOK(cuMemCreate, , 10020, uint64_t *handle, size_t size, const void *properties, uint64_t flags)
 {
 	return count_allocation(PIN_VIRTUAL, size,
-				REAL(cuMemCreate, handle, size, properties, flags));
+				HOST_CALL(GPU_ALLOC, NULL, *handle, size,
+					  REAL(cuMemCreate, handle, size, properties, flags)));
 }
 
 /* Only the driver knows how many bytes an array takes. */
 HOOK(cuArrayCreate, _v2, 3020, void **array, const void *shape)
 {
-	return count_allocation(PIN_ARRAY, 0, REAL(cuArrayCreate_v2, array, shape));
+	return count_allocation(
+		PIN_ARRAY, 0,
+		HOST_CALL(GPU_ALLOC, NULL, *array, 0, REAL(cuArrayCreate_v2, array, shape)));
 }
 
 HOOK(cuArray3DCreate, _v2, 3020, void **array, const void *shape)
 {
-	return count_allocation(PIN_ARRAY, 0, REAL(cuArray3DCreate_v2, array, shape));
+	return count_allocation(
+		PIN_ARRAY, 0,
+		HOST_CALL(GPU_ALLOC, NULL, *array, 0, REAL(cuArray3DCreate_v2, array, shape)));
 }
 
 HOOK(cuMipmappedArrayCreate, , 5000, void **array, const void *shape, unsigned int levels)
 {
-	return count_allocation(PIN_ARRAY, 0, REAL(cuMipmappedArrayCreate, array, shape, levels));
+	return count_allocation(PIN_ARRAY, 0,
+				HOST_CALL(GPU_ALLOC, NULL, *array, 0,
+					  REAL(cuMipmappedArrayCreate, array, shape, levels)));
 }
 
 HOOK(cuIpcGetMemHandle, , 4010, void *handle, uint64_t address)

@@ -116,6 +116,14 @@ bool visit_glance(void)
 	return true;
 }
 
+bool visit_watch(void)
+{
+	if (!visit_is_probing() || !visit_enter(NULL))
+		return false;
+	sees_runner = true;
+	return true;
+}
+
 void visit_leave(void)
 {
 	sees_runner = false;

@@ -47,6 +47,8 @@ void standby_release(void);
 
 /* gate.c. Lets a thread that launches nothing see the visit, if there is one, without waiting. */
 bool visit_glance(void);
+/* The same, but it waits out a quiet moment, and fails unless probes are on. */
+bool visit_watch(void);
 void visit_leave(void);
 /* For a launch that cannot be probed. */
 void visit_missed(void);

@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tools/agent/origin/origin.h"
 #include "visit.h"
 
 #define EXIT_WAIT_S 10
@@ -154,6 +155,7 @@ static bool let_go(bool is_first)
 	if (done) {
 		contexts_drop();
 		functions_forget();
+		origins_forget();
 		gpumap_close();
 	}
 	quiet_end();
@@ -209,6 +211,8 @@ int visit_start(const char *address, pthread_t *thread)
 	VISIT_SET(news.graphs, 0);
 	VISIT_SET(is_ending, false);
 	VISIT_SET(is_over, false);
+	/* A call that was being recorded as the last visit ended may have left something. */
+	origins_forget();
 	runner_meet(address);
 	return gpumap_thread_start(thread, "gpumap-visit", run_visit, NULL);
 }

@@ -44,7 +44,8 @@ check_fn check_driver, check_devices, check_managed, check_registration, check_s
 
 /* probes.c */
 check_fn check_mailbox, check_kerneltop, check_launchlat, check_blockhist, check_smload,
-	check_coalesce, check_banks, check_nans, check_timeline;
+	check_coalesce, check_banks, check_nans, check_timeline, check_flame, check_ranges,
+	check_hostcalls;
 
 #define DOCTOR_FILES "lib/gpumap/doctor"
 

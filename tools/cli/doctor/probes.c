@@ -200,6 +200,48 @@ PROBE_CHECK(kerneltop)
 		     "%d each of %s and %s", ROUNDS, TIME(LONG_NS), TIME(SHORT_NS));
 }
 
+#define LAUNCHES (2 * (ROUNDS + 1))
+#define ROUND_NS (LONG_NS + SHORT_NS)
+
+/* The workload may have lost its symbols, so its stacks are told apart only from unknown ones. */
+PROBE_CHECK(flame)
+{
+	json_object *entries = entries_of(records, "stacks"), *entry;
+	double launches = 0, time = 0;
+
+	json_for_each_item(entry, entries) {
+		const char *stack = json_object_get_string(get(get(entry, "key"), "stack"));
+
+		if (!stack || strstr(stack, "[un"))
+			continue;
+		launches += number(get(entry, "value"), "launches");
+		time += number(get(entry, "value"), "time") / ROUNDS;
+	}
+	set_finding("%.0f launches have their stack, and take %s a round", launches, TIME(time));
+	return judge(launches == LAUNCHES && near(time, ROUND_NS), "%d and %s", LAUNCHES,
+		     TIME(ROUND_NS));
+}
+
+PROBE_CHECK(ranges)
+{
+	double launches = number(value_of(records, "ranges", NO_RANGE_TEXT), "launches");
+
+	set_finding("%.0f launches are in no range", launches);
+	return judge(launches == LAUNCHES, "%d", LAUNCHES);
+}
+
+PROBE_CHECK(hostcalls)
+{
+	json_object *entries = entries_of(records, "calls"), *entry;
+	double waited = 0;
+
+	json_for_each_item(entry, entries)
+		if (is(get(get(entry, "key"), "call"), "wait_for_context"))
+			waited = number(get(entry, "value"), "time") / ROUNDS;
+	set_finding("the program waits %s a round", TIME(waited));
+	return judge(near(waited, ROUND_NS), "%s", TIME(ROUND_NS));
+}
+
 PROBE_CHECK(launchlat)
 {
 	json_object *idle = value_of(records, "kernels", "uneven"),
@@ -333,9 +375,8 @@ static enum verdict judge_trace(const struct doctor *doctor, json_object *events
 	}
 	set_finding("the trace has %d launches and %d blocks, %d of them inside their launch",
 		    launches, blocks, inside);
-	return judge(launches == 2 * (ROUNDS + 1) && blocks == all_blocks(doctor) &&
-			     inside == blocks,
-		     "%d and %d, all inside", 2 * (ROUNDS + 1), all_blocks(doctor));
+	return judge(launches == LAUNCHES && blocks == all_blocks(doctor) && inside == blocks,
+		     "%d and %d, all inside", LAUNCHES, all_blocks(doctor));
 }
 
 enum verdict check_timeline(struct doctor *doctor)

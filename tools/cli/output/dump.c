@@ -7,6 +7,7 @@
 
 #include "output.h"
 #include "table.h"
+#include "tree.h"
 
 struct dump {
 	FILE *out;
@@ -162,7 +163,11 @@ static size_t dump_store(struct session *session, struct store *store, const voi
 		store->ops->each(store, key, dump_json, &dump);
 		fputs("]}\n", out);
 	} else {
-		store->ops->each(store, key, is_table(&dump, key) ? dump_row : dump_text, &dump);
+		if (!key && is_tree(session, store))
+			dump.printed = tree_print(session, store, out);
+		else
+			store->ops->each(store, key, is_table(&dump, key) ? dump_row : dump_text,
+					 &dump);
 		table_print(&dump.table, out);
 		if (!dump.printed) {
 			json_print_plain(out, json_text(def->name));

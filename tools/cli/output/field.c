@@ -83,6 +83,13 @@ bool field_has_typedef(const struct shape *shape, const struct field *field, con
 	return false;
 }
 
+bool field_is_text_key(const struct shape *shape, const struct field *field)
+{
+	return field_has_typedef(shape, field, SITE_TYPEDEF) ||
+	       field_has_typedef(shape, field, STACK_TYPEDEF) ||
+	       field_has_typedef(shape, field, RANGE_TYPEDEF);
+}
+
 bool field_names_kernel(const struct shape *shape, const struct field *field)
 {
 	return field_has_typedef(shape, field, KERNEL_TYPEDEF);

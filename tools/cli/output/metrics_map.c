@@ -165,7 +165,7 @@ static void add_part(const struct walk *walk, const struct part_of *part)
 	size_t size;
 	const struct btf_type *type = field_type(&walk->value, &part->field, &size);
 
-	if (!part->json || part->unit == UNIT_KERNEL || part->unit == UNIT_SITE)
+	if (!part->json || unit_is_name(part->unit))
 		return;
 	if (unit_is_hist(part->unit))
 		add_histogram(walk, part);
@@ -218,12 +218,7 @@ static char *entry_labels(const struct walk *walk, const struct entry *entry)
 		json_object_object_foreach(key, name, member)
 			put_key_label(out, &text, name, member);
 	} else if (walk->def->storage != STORAGE_ARRAY || walk->def->max_entries > 1) {
-		put_key_label(out, &text,
-			      unit == UNIT_KERNEL ? "kernel" :
-			      unit == UNIT_SITE	  ? "site" :
-			      unit == UNIT_SM	  ? "sm" :
-						    "key",
-			      key);
+		put_key_label(out, &text, unit_noun(unit) ?: "key", key);
 	}
 	if (entry->context >= 0)
 		fprintf(out, ",context=\"%d\"", entry->context);

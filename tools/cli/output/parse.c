@@ -51,11 +51,11 @@ static bool scan_name(const struct shape *shape, const struct field *field,
 				return true;
 		}
 	}
-	if (shape->kernels && field_has_typedef(shape, field, SITE_TYPEDEF)) {
+	if (shape->kernels && field_is_text_key(shape, field)) {
 		const struct source_site *site = kernels_site_named(shape->kernels, text);
 
 		*word = site ? site->id : 0;
-		if (site)
+		if (site || !strcmp(text, NO_RANGE_TEXT))
 			return true;
 	}
 	*word = !strcmp(text, "true");

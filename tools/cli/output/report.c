@@ -18,10 +18,11 @@ static void report_executor(const struct session *session, json_object *summary)
 		      session->runner.device ? "gpu" :
 					       NULL);
 	json_add_text(summary, "device", session->runner.device);
-	json_add_number(summary, "contexts", session->runner.contexts_made);
+	json_add_number(summary, "contexts",
+			session->runner.contexts_made - session->runner.has_host_context);
 	json_add_text(summary, "backing", backing_name(session->runner.backing));
 	json_add_text(summary, "fallback", session->runner.fallback);
-	if (!session->runner.contexts_made)
+	if (session->runner.contexts_made == session->runner.has_host_context)
 		return;
 	warn("ran on the %s%s, in buffers from %s%s%s",
 	     session->options->cpu ? "CPU executor, not on a GPU" : "GPU: ",

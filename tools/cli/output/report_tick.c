@@ -112,7 +112,8 @@ void report_tick(struct session *session, json_object *summary)
 	for (size_t i = 0; i < session->obj.maps.count; i++) {
 		struct store *store = &session->runner.stores[i];
 
-		if (!has_finer(session, store, tick_ns))
+		/* The host's clock is finer, and a graph's copies take it no time. */
+		if (store->def->counts_calls || !has_finer(session, store, tick_ns))
 			continue;
 		json_object_array_add(list, json_text(store->def->name));
 		warn("`%s` has times under %u ns, the tick of this GPU's timer, which cannot measure those",

@@ -141,10 +141,10 @@ static void add_values(struct sheet *sheet, const struct table *table)
 
 static enum unit name_unit(enum unit unit)
 {
-	return unit == UNIT_KERNEL || unit == UNIT_SITE ? unit : UNIT_NONE;
+	return unit_is_name(unit) ? unit : UNIT_NONE;
 }
 
-/* Those that are sites, or kernels' names, or with UNIT_NONE the others. */
+/* Those that are one kind of name, or with UNIT_NONE the others. */
 static void add_keys(struct sheet *sheet, const struct table *table, enum unit wanted)
 {
 	struct column column = { .of_key = true, .unit = unit_of(&table->key, NULL) };
@@ -177,8 +177,10 @@ static struct sheet *lay_out(const struct table *table, const void *key, const v
 	sheet->first_value = sheet->columns.count;
 	add_values(sheet, table);
 	sheet->values = sheet->columns.count - sheet->first_value;
+	add_keys(sheet, table, UNIT_RANGE);
 	add_keys(sheet, table, UNIT_SITE);
 	add_keys(sheet, table, UNIT_KERNEL);
+	add_keys(sheet, table, UNIT_STACK);
 
 	/* A hash has no order of its own. */
 	if (!sheet->sorted && !table->ordered) {
@@ -300,12 +302,10 @@ void table_add(struct table *table, const void *key, const void *value, int cont
 
 static char *heading(const struct column *column)
 {
-	const char *name = column->name		       ? column->name :
-			   column->unit == UNIT_KERNEL ? "kernel" :
-			   column->unit == UNIT_SITE   ? "site" :
-			   column->unit == UNIT_SM     ? "sm" :
-			   column->of_key	       ? "key" :
-							 "value";
+	const char *name = column->name			   ?:
+				   unit_noun(column->unit) ?:
+				   column->of_key	   ? "key" :
+							     "value";
 	char *text;
 
 	name = column->view == VIEW_SHARE ? "share" : column->view == VIEW_MEAN ? "mean" : name;

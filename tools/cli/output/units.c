@@ -9,7 +9,21 @@ static const char *const typedefs[UNITS] = {
 	[UNIT_NS_HIST] = "gpu_ns_hist_t", [UNIT_BYTES_HIST] = "gpu_bytes_hist_t",
 	[UNIT_SITE] = SITE_TYPEDEF,	  [UNIT_USED] = "gpu_used_t",
 	[UNIT_FIRST] = "gpu_first_t",	  [UNIT_RARE] = "gpu_rare_t",
+	[UNIT_RANGE] = RANGE_TYPEDEF,	  [UNIT_STACK] = STACK_TYPEDEF,
+	[UNIT_PID] = "gpu_pid_t",	  [UNIT_TID] = "gpu_tid_t",
+	[UNIT_STREAM] = "gpu_stream_t",
 };
+
+const char *unit_noun(enum unit unit)
+{
+	static const char *const nouns[UNITS] = {
+		[UNIT_KERNEL] = "kernel", [UNIT_SITE] = "site",	    [UNIT_RANGE] = "range",
+		[UNIT_STACK] = "stack",	  [UNIT_SM] = "sm",	    [UNIT_PID] = "pid",
+		[UNIT_TID] = "tid",	  [UNIT_STREAM] = "stream",
+	};
+
+	return nouns[unit];
+}
 
 enum unit field_unit(const struct shape *shape, const struct field *field)
 {

@@ -9,6 +9,8 @@ enum unit {
 	UNIT_NONE,
 	UNIT_KERNEL,
 	UNIT_SITE,
+	UNIT_RANGE,
+	UNIT_STACK,
 	UNIT_NS,
 	UNIT_BYTES,
 	UNIT_COUNT,
@@ -18,6 +20,9 @@ enum unit {
 	UNIT_FIRST,
 	UNIT_TIME,
 	UNIT_SM,
+	UNIT_PID,
+	UNIT_TID,
+	UNIT_STREAM,
 	UNIT_HIST,
 	UNIT_NS_HIST,
 	UNIT_BYTES_HIST,
@@ -27,6 +32,14 @@ enum unit {
 enum unit field_unit(const struct shape *shape, const struct field *field);
 /* That of the struct's member @name or, if that is NULL, of the whole value. */
 enum unit unit_of(const struct shape *shape, const char *name);
+
+/* What a key of this unit is called if it is no member of a struct, or NULL. */
+const char *unit_noun(enum unit unit);
+
+static inline bool unit_is_name(enum unit unit)
+{
+	return unit >= UNIT_KERNEL && unit <= UNIT_STACK;
+}
 
 static inline bool unit_is_hist(enum unit unit)
 {

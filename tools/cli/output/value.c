@@ -54,15 +54,18 @@ static json_object *read_integer(const struct reader *r, const struct field *fie
 	const struct kernel *kernel = r->shape->kernels && field_names_kernel(r->shape, field) ?
 					      kernels_find(r->shape->kernels, word) :
 					      NULL;
-	const struct source_site *site =
-		r->shape->kernels && field_has_typedef(r->shape, field, SITE_TYPEDEF) ?
-			kernels_find_site(r->shape->kernels, word) :
-			NULL;
+	const struct source_site *site = r->shape->kernels && field_is_text_key(r->shape, field) ?
+						 kernels_find_site(r->shape->kernels, word) :
+						 NULL;
 
 	if (kernel)
 		return json_text(kernel->function);
 	if (site)
 		return json_text(site->text);
+	if (!word && field_has_typedef(r->shape, field, STACK_TYPEDEF))
+		return json_text(UNKNOWN_TEXT);
+	if (!word && field_has_typedef(r->shape, field, RANGE_TYPEDEF))
+		return json_text(NO_RANGE_TEXT);
 	if (btf_is_ptr(type))
 		return take_text(xasprintf("0x%" PRIx64, word));
 	if (btf_is_int(type) && btf_int_encoding(type) & BTF_INT_BOOL)

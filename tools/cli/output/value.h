@@ -6,9 +6,11 @@
 #include "tools/runner/kernels.h"
 #include "json.h"
 
-/* The typedefs whose values are shown as kernels' names, and as places in them. */
+/* The typedefs whose values are shown as text. */
 #define KERNEL_TYPEDEF "gpu_kernel_t"
 #define SITE_TYPEDEF "gpu_site_t"
+#define STACK_TYPEDEF "gpu_stack_t"
+#define RANGE_TYPEDEF "gpu_range_t"
 
 struct btf;
 struct btf_type;
@@ -47,6 +49,8 @@ struct field field_at(const struct shape *shape, const struct field *outer,
 		      const struct btf_type *type, uint32_t index);
 bool field_has_typedef(const struct shape *shape, const struct field *field, const char *wanted);
 bool field_names_kernel(const struct shape *shape, const struct field *field);
+/* Is it a site, a stack or a range? */
+bool field_is_text_key(const struct shape *shape, const struct field *field);
 bool type_has_fields(const struct btf_type *type);
 /* Is it an array of plain char? */
 bool type_is_text(const struct shape *shape, const struct btf_type *type);

@@ -11,6 +11,7 @@
  *	SEC("kernel/KERNEL")		once for each finished kernel, with its time, a little later
  *	SEC("launch/KERNEL")		once before each launch, in a kernel of its own
  *	SEC("launchret/KERNEL")		once after it
+ *	SEC("host/CALL")		on the CPU, after each copy, memset, alloc, free, sync or range
  *
  * Linux's own helpers and map types come from libbpf's headers.
  */
@@ -111,6 +112,9 @@ typedef __u64 gpu_first_t; /* from bpf_ktime_get_ns(): the earliest row comes fi
 /* --trace takes events with a gpu_time_t, and as their length a gpu_ns_t. */
 typedef __u64 gpu_time_t; /* from bpf_ktime_get_ns() */
 typedef __u32 gpu_sm_t; /* from bpf_get_sm_id(); the event goes on that SM's track */
+typedef __u32
+	gpu_pid_t; /* or on this process's, where a gpu_stream_t or a gpu_tid_t picks the row */
+typedef __u32 gpu_tid_t;
 
 /* Slot 0 counts zeros, slot N the values from 2^(N-1) up to 2^N, and the last all that are left. */
 #define GPU_HIST_SLOTS 48

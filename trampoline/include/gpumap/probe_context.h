@@ -12,6 +12,13 @@ typedef unsigned long long gpu_kernel_t;
  */
 typedef unsigned long long gpu_site_t;
 
+/* Stands for a stack, and is printed as its frames from the outermost on, with `;` between them. */
+typedef unsigned long long gpu_stack_t;
+/* Stands for the name of an NVTX range, and is printed as that. 0 is no range. */
+typedef unsigned long long gpu_range_t;
+/* A stream's handle. 0 is the default stream, and a thread's own is its tid << 32 | 2. */
+typedef unsigned long long gpu_stream_t;
+
 #define GPU_KEEP_WORDS 4
 #define GPU_VALUE_WORDS 4
 #define GPU_ARG_WORDS 32
@@ -48,6 +55,27 @@ enum gpu_timing {
 	GPU_TIMED_INSIDE = 1, /* from its first block's start to its last thread's end */
 	GPU_TIMED_AROUND, /* between two kernels, as for launchret/, which adds a few microseconds */
 	GPU_NOT_TIMED, /* it ran again before its time had been collected; gpu_ns is 0 */
+};
+
+/* What a host probe runs for. */
+enum gpu_call {
+	GPU_COPY = 1,
+	GPU_MEMSET,
+	GPU_ALLOC,
+	GPU_FREE,
+	GPU_ALLOC_PINNED,
+	GPU_FREE_PINNED,
+	GPU_SYNC_STREAM,
+	GPU_SYNC_EVENT,
+	GPU_SYNC_CONTEXT,
+	GPU_RANGE, /* an NVTX range has ended */
+};
+
+enum gpu_direction {
+	GPU_HOST_TO_DEVICE = 1,
+	GPU_DEVICE_TO_HOST,
+	GPU_DEVICE_TO_DEVICE,
+	GPU_HOST_TO_HOST,
 };
 
 /* A field that is for another kind of probe reads as zero. */
@@ -88,6 +116,26 @@ struct gpu_ctx {
 	 * kretprobe.memory/, a load or an atomic has those that it read.
 	 */
 	unsigned long long value[GPU_VALUE_WORDS];
+
+	/*
+	 * Launch, kernel/ and host probes: where the launch or the call came from. A kernel/ probe that
+	 * reads any member from here on runs on the CPU, as host probes do, and also gets queued_ns.
+	 */
+	gpu_stack_t stack;
+	gpu_range_t range; /* the innermost */
+	gpu_stream_t stream;
+	unsigned int pid, tid;
+	/*
+	 * kernel/ probes. What this kernel adds to the time in which its context ran none, since its first.
+	 * Below zero if it fills a gap that was counted before: kernels come in any order.
+	 */
+	long long idle_ns;
+
+	/* Host probes, which also get address, and queued_ns for when the call began. */
+	unsigned int call; /* enum gpu_call */
+	unsigned int direction; /* enum gpu_direction, of a copy */
+	unsigned long long bytes;
+	unsigned long long host_ns; /* until the call returned */
 };
 
 /* As a ring's map_extra: its events are delivered a whole launch at a time. See <gpumap/probe.h>. */
