@@ -2,8 +2,8 @@
 
 TEST_GEN_PROGS := pairing host gpu
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) caller driver libtool.so \
-	$(if $(NVCC),lines lines-around)
-TEST_FILES := frames.py layers.py caller.c ../attach/add.ptx
+	$(if $(NVCC),lines lines-ptx)
+TEST_FILES := frames.py layers.py loader.py caller.c ../attach/add.ptx
 
 include ../suite.mk
 include ../tools/runner.mk
@@ -23,5 +23,5 @@ $(OUTPUT)/libtool.so: tool.c nvtx.h
 
 LINES_FLAGS := -O2 -g -std=c++17 -Xcompiler -fomit-frame-pointer
 $(OUTPUT)/lines: NVCC_TEST_FLAGS += $(LINES_FLAGS)
-$(OUTPUT)/lines-around: lines.cu
+$(OUTPUT)/lines-ptx: lines.cu
 	$(Q)$(NVCC) $(LINES_FLAGS) -gencode arch=compute_75,code=compute_75 $< -o $@

@@ -44,7 +44,7 @@ FIXTURE_VARIANT_ADD(lines, four_streams) { "./lines threads 3000" };
 FIXTURE_VARIANT_ADD(lines, four_threads_on_one_stream) { "./lines one-stream 2000" };
 FIXTURE_VARIANT_ADD(lines, graphs) { "./lines graphs 200" };
 FIXTURE_VARIANT_ADD(lines, launch_is_held_up) { "./lines held-up 3000" };
-FIXTURE_VARIANT_ADD(lines, only_ptx) { "./lines-around shares 100" };
+FIXTURE_VARIANT_ADD(lines, only_ptx) { "./lines-ptx shares 100" };
 /* clang-format on */
 
 SCRATCH_FIXTURE(lines, NEED_GPU(); NEED_CUDA_PROGRAM("lines"))
@@ -52,7 +52,6 @@ SCRATCH_FIXTURE(lines, NEED_GPU(); NEED_CUDA_PROGRAM("lines"))
 TEST_F_TIMEOUT(lines, each_function_has_its_own_time, SLOW)
 {
 	struct outcome o = RUN("flame ranges -- %s", variant->command);
-	bool is_around = strstr(variant->command, "around");
 
 	ASSERT_STATUS(0, o);
 	EXPECT_NO_PROBLEM(o);
@@ -66,8 +65,7 @@ TEST_F_TIMEOUT(lines, each_function_has_its_own_time, SLOW)
 		EXPECT_TRUE(i || launches > 0);
 		EXPECT_EQ(launches, in_stacks(&o, names[i], "lines.cu", own, "launches"));
 		EXPECT_GE(time, ns);
-		/* Kernels around a launch also count the time for which another process has the GPU. */
-		EXPECT_TRUE(is_around || time <= ns + ns / 50 + SLACK_NS * launches);
+		EXPECT_LE(time, ns + ns / 50 + SLACK_NS * launches);
 		EXPECT_EQ(launches, sum_where(&o, "ranges", "/key", names[i], "/value/launches"));
 		EXPECT_EQ(time, sum_where(&o, "ranges", "/key", names[i], "/value/time"));
 	}
@@ -95,6 +93,53 @@ TEST_F_TIMEOUT(program, launch_probes_get_the_origin_also_in_graphs, SLOW)
 		if (!strcmp(text_at(entries, "/%zu/key/range", i), "third"))
 			EXPECT_EQ(50, number_at(entries, "/%zu/value", i));
 	}
+}
+
+/* PTX that is raised for a newer GPU is timed by kernels around it. */
+TEST_F_TIMEOUT(program, kernels_that_are_timed_around_have_their_stacks, SLOW)
+{
+	struct outcome o = RUN("kerneltop flame -- ./driver context 0 data add.ptx launch 1 graph 1");
+
+	ASSERT_STATUS(0, o);
+	EXPECT_NO_PROBLEM(o);
+	EXPECT_EQ(5, counted(&o, "kernels", "add", "around"));
+	EXPECT_EQ(5, sum_where(&o, "stacks", "/key/stack", "main", "/value/launches"));
+	EXPECT_EQ(3, length_of(entries_of(&o, "stacks")));
+	EXPECT_EQ(counted(&o, "kernels", "add", "time"), sum_where(&o, "stacks", "/key/stack", "", "/value/time"));
+}
+
+TEST_F_TIMEOUT(program, trace_has_a_row_for_each_process_and_stream, SLOW)
+{
+	struct outcome o = shell("gpumap run --trace $TMP/trace timeline -- sh -c './lines threads 5; ./lines shares 5' >&2 && tr -d '\\n' <$TMP/trace; echo");
+	json_object *events = member(o.records, "/0/traceEvents"), *rows = json_object_new_object();
+	int64_t launches = 0;
+
+	ASSERT_STATUS(0, o);
+	for (size_t i = 0; i < length_of(events); i++) {
+		json_object *event = member(events, "/%zu", i);
+		char row[64];
+
+		if (strcmp(text_at(event, "/cat"), "launches") != 0)
+			continue;
+		launches++;
+		snprintf(row, sizeof(row), "%s %s", text_at(event, "/pid"), text_at(event, "/tid"));
+		json_object_object_add(rows, row, NULL);
+		EXPECT_NE(NULL, item_with(events, "/name", text_at(event, "/args/range")));
+	}
+	EXPECT_EQ(2 * 5 * FUNCTIONS, launches);
+	EXPECT_EQ(FUNCTIONS + 1, json_object_object_length(rows));
+	EXPECT_NE(NULL, item_with(events, "/name", "GPU_DEVICE_TO_HOST"));
+}
+
+TEST_F_TIMEOUT(program, idle_time_is_that_between_kernels, SLOW)
+{
+	struct outcome o = RUN("hostcalls -- ./lines pauses 20");
+	int64_t idle = number_at(entries_of(&o, "gpu"), "/0/value/idle"), own = number_at(record(&o, "own", NULL), "/idle");
+
+	ASSERT_STATUS(0, o);
+	TH_LOG("%lld ns by its own account, %lld by hostcalls", (long long)own, (long long)idle);
+	EXPECT_GT(own, 19 * 5000000);
+	EXPECT_LE(llabs(idle - own), own / 50);
 }
 
 TEST_F_TIMEOUT(program, hostcalls_counts_the_calls_of_four_threads, SLOW)
@@ -181,6 +226,26 @@ TEST_F_TIMEOUT(python, shares_are_those_of_torch_profiler, SLOW)
 			  in_stacks(&o, functions[i], "layers.py", own, "launches"));
 		EXPECT_TRUE(share > 0.98 * own_share && share < 1.02 * own_share);
 		EXPECT_EQ(time, sum_where(&o, "ranges", "/key", functions[i], "/value/time"));
+	}
+}
+
+TEST_F_TIMEOUT(python, copies_are_those_of_torch_profiler, SLOW)
+{
+	static const char *const rows[] = { "copy_to_device", "copy_to_host", "copy_on_device", "fill" };
+	struct outcome bare = shell("./loader.py profile"), o;
+
+	if (bare.status == UNSUPPORTED)
+		SKIP(return, "this machine lacks PyTorch");
+	ASSERT_STATUS(0, bare);
+	o = RUN("hostcalls -- ./loader.py");
+	ASSERT_STATUS(0, o);
+	EXPECT_NO_PROBLEM(o);
+	TH_LOG("%s", bare.out);
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		json_object *own = member(record(&bare, "own", NULL), "/%s", rows[i]);
+
+		EXPECT_EQ(number_at(own, "/calls"), sum_where(&o, "calls", "/key", rows[i], "/value/calls"));
+		EXPECT_EQ(number_at(own, "/bytes"), sum_where(&o, "calls", "/key", rows[i], "/value/bytes"));
 	}
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Usage: lines shares|threads|one-stream|graphs|held-up|copies|many COUNT
+ * Usage: lines shares|threads|one-stream|graphs|held-up|pauses|copies|many COUNT
  *
  * Four functions launch one kernel in one shape, so only the order tells their launches apart. Each
  * has a length of its own, and a range of its name. The last line has what the kernels measured.
@@ -22,6 +22,7 @@ struct account {
 };
 
 static __device__ account accounts[FUNCTIONS];
+static __device__ unsigned long long last_end, idle; /* of use only while kernels run in turn */
 static char *scratch;
 
 static __device__ unsigned long long now()
@@ -38,6 +39,8 @@ __global__ void spin(int who, unsigned int ns)
 
 	while ((end = now()) - start < ns)
 		;
+	idle += last_end ? start - last_end : 0;
+	last_end = end;
 	atomicAdd(&accounts[who].launches, 1);
 	atomicAdd(&accounts[who].ns, end - start);
 }
@@ -210,6 +213,7 @@ int main(int argc, char **argv)
 	const char *job = argc == 3 ? argv[1] : "";
 	int count = argc == 3 ? atoi(argv[2]) : 0;
 	account measured[FUNCTIONS];
+	unsigned long long gaps = 0;
 
 	CHECK(cudaMalloc(&scratch, 4 << 20));
 	CHECK(cudaMemset(scratch, 0, 8));
@@ -225,6 +229,11 @@ int main(int argc, char **argv)
 	} else if (!strcmp(job, "held-up")) {
 		unit_ns = 10000;
 		run_held_up(count);
+	} else if (!strcmp(job, "pauses")) {
+		for (int i = 0; i < count; i++, usleep(5000)) {
+			launch_in_turn(1, nullptr, 0, FUNCTIONS);
+			CHECK(cudaDeviceSynchronize());
+		}
 	} else if (!strcmp(job, "copies")) {
 		in_threads([=](int who) { copy_in_thread(count, who); });
 	} else if (!strcmp(job, "many")) {
@@ -239,7 +248,9 @@ int main(int argc, char **argv)
 	}
 	CHECK(cudaDeviceSynchronize());
 	CHECK(cudaMemcpyFromSymbol(measured, accounts, sizeof(measured)));
-	printf("{\"type\":\"own\",\"functions\":[");
+	if (!strcmp(job, "pauses"))
+		CHECK(cudaMemcpyFromSymbol(&gaps, idle, sizeof(gaps)));
+	printf("{\"type\":\"own\",\"idle\":%llu,\"functions\":[", gaps);
 	for (int who = 0; who < FUNCTIONS; who++)
 		printf("%s{\"launches\":%llu,\"ns\":%llu,\"line\":%d}", who ? "," : "",
 		       measured[who].launches, measured[who].ns, lines[who]);
