@@ -43,6 +43,7 @@ FIXTURE_VARIANT_ADD(lines, one_thread) { "./lines shares 300" };
 FIXTURE_VARIANT_ADD(lines, four_streams) { "./lines threads 3000" };
 FIXTURE_VARIANT_ADD(lines, four_threads_on_one_stream) { "./lines one-stream 2000" };
 FIXTURE_VARIANT_ADD(lines, graphs) { "./lines graphs 200" };
+FIXTURE_VARIANT_ADD(lines, graph_of_empty_kernels) { "./lines replays 1000" };
 FIXTURE_VARIANT_ADD(lines, launch_is_held_up) { "./lines held-up 3000" };
 FIXTURE_VARIANT_ADD(lines, only_ptx) { "./lines-ptx shares 100" };
 /* clang-format on */
@@ -98,19 +99,22 @@ TEST_F_TIMEOUT(program, launch_probes_get_the_origin_also_in_graphs, SLOW)
 /* PTX that is raised for a newer GPU is timed by kernels around it. */
 TEST_F_TIMEOUT(program, kernels_that_are_timed_around_have_their_stacks, SLOW)
 {
-	struct outcome o = RUN("kerneltop flame -- ./driver context 0 data add.ptx launch 1 graph 1");
+	struct outcome o =
+		RUN("kerneltop flame -- ./driver context 0 data add.ptx launch 1 graph 1");
 
 	ASSERT_STATUS(0, o);
 	EXPECT_NO_PROBLEM(o);
 	EXPECT_EQ(5, counted(&o, "kernels", "add", "around"));
 	EXPECT_EQ(5, sum_where(&o, "stacks", "/key/stack", "main", "/value/launches"));
 	EXPECT_EQ(3, length_of(entries_of(&o, "stacks")));
-	EXPECT_EQ(counted(&o, "kernels", "add", "time"), sum_where(&o, "stacks", "/key/stack", "", "/value/time"));
+	EXPECT_EQ(counted(&o, "kernels", "add", "time"),
+		  sum_where(&o, "stacks", "/key/stack", "", "/value/time"));
 }
 
 TEST_F_TIMEOUT(program, trace_has_a_row_for_each_process_and_stream, SLOW)
 {
-	struct outcome o = shell("gpumap run --trace $TMP/trace timeline -- sh -c './lines threads 5; ./lines shares 5' >&2 && tr -d '\\n' <$TMP/trace; echo");
+	struct outcome o = shell(
+		"gpumap run --trace $TMP/trace timeline -- sh -c './lines threads 5; ./lines shares 5' >&2 && tr -d '\\n' <$TMP/trace; echo");
 	json_object *events = member(o.records, "/0/traceEvents"), *rows = json_object_new_object();
 	int64_t launches = 0;
 
@@ -134,7 +138,8 @@ TEST_F_TIMEOUT(program, trace_has_a_row_for_each_process_and_stream, SLOW)
 TEST_F_TIMEOUT(program, idle_time_is_that_between_kernels, SLOW)
 {
 	struct outcome o = RUN("hostcalls -- ./lines pauses 20");
-	int64_t idle = number_at(entries_of(&o, "gpu"), "/0/value/idle"), own = number_at(record(&o, "own", NULL), "/idle");
+	int64_t idle = number_at(entries_of(&o, "gpu"), "/0/value/idle"),
+		own = number_at(record(&o, "own", NULL), "/idle");
 
 	ASSERT_STATUS(0, o);
 	TH_LOG("%lld ns by its own account, %lld by hostcalls", (long long)own, (long long)idle);
@@ -231,7 +236,8 @@ TEST_F_TIMEOUT(python, shares_are_those_of_torch_profiler, SLOW)
 
 TEST_F_TIMEOUT(python, copies_are_those_of_torch_profiler, SLOW)
 {
-	static const char *const rows[] = { "copy_to_device", "copy_to_host", "copy_on_device", "fill" };
+	static const char *const rows[] = { "copy_to_device", "copy_to_host", "copy_on_device",
+					    "fill" };
 	struct outcome bare = shell("./loader.py profile"), o;
 
 	if (bare.status == UNSUPPORTED)
@@ -244,8 +250,10 @@ TEST_F_TIMEOUT(python, copies_are_those_of_torch_profiler, SLOW)
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		json_object *own = member(record(&bare, "own", NULL), "/%s", rows[i]);
 
-		EXPECT_EQ(number_at(own, "/calls"), sum_where(&o, "calls", "/key", rows[i], "/value/calls"));
-		EXPECT_EQ(number_at(own, "/bytes"), sum_where(&o, "calls", "/key", rows[i], "/value/bytes"));
+		EXPECT_EQ(number_at(own, "/calls"),
+			  sum_where(&o, "calls", "/key", rows[i], "/value/calls"));
+		EXPECT_EQ(number_at(own, "/bytes"),
+			  sum_where(&o, "calls", "/key", rows[i], "/value/bytes"));
 	}
 }
 

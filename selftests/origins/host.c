@@ -193,6 +193,16 @@ TEST_F(standin, each_visit_gets_calls_with_their_stacks_and_ranges)
 	}
 }
 
+TEST_F(standin, section_must_name_calls_and_its_probe_has_no_ptx)
+{
+	EXPECT_HAS(
+		shell("sed 's|host/\\*|host/copy,kernel|' lib/gpumap/probes/hostcalls.bpf.c >$TMP/p.bpf.c; gpumap check $TMP/p.bpf.c")
+			.err,
+		"after_call is not attached: after host/ come copy,");
+	EXPECT_HAS(shell("gpumap check hostcalls").out, "instructions, on the CPU");
+	EXPECT_HAS(shell("gpumap ptx flame").err, "runs only on the CPU");
+}
+
 FIXTURE(python){};
 STANDIN_FIXTURE(python)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Usage: lines shares|threads|one-stream|graphs|held-up|pauses|copies|many COUNT
+ * Usage: lines shares|threads|one-stream|graphs|replays|held-up|pauses|copies|many COUNT
  *
  * Four functions launch one kernel in one shape, so only the order tells their launches apart. Each
  * has a length of its own, and a range of its name. The last line has what the kernels measured.
@@ -226,6 +226,12 @@ int main(int argc, char **argv)
 		});
 	} else if (!strcmp(job, "graphs")) {
 		run_graphs(count);
+	} else if (!strcmp(job, "replays")) {
+		unit_ns = 0;
+		cudaGraphExec_t graph = capture(0, 1000);
+
+		for (int i = 0; i < count; i++)
+			first(nullptr, graph);
 	} else if (!strcmp(job, "held-up")) {
 		unit_ns = 10000;
 		run_held_up(count);

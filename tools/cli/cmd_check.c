@@ -14,6 +14,11 @@ static const char *sharing_of(const struct map_def *map)
 	return map->access == GPUMAP_ACCESS_EXCLUSIVE ? "per-context" : "summed";
 }
 
+static const char *memory_of(const struct map_def *map)
+{
+	return map->in_device && map->on_gpu ? "device" : "host";
+}
+
 static void print_line(FILE *out, char *line)
 {
 	json_print_plain(out, json_text(line));
@@ -33,10 +38,12 @@ static void describe(const struct object *obj, bool json)
 		json_add_text(item, "name", prog->name);
 		json_add_text(item, "section", prog->section);
 		json_add_number(item, "instructions", prog->insns.count);
+		json_add_bool(item, "on_host", prog->on_host);
 		json_add_text(item, "reason", prog->attach == ATTACH_NONE ? prog->why_not : NULL);
 		if (!json && prog->attach != ATTACH_NONE)
-			print_line(stdout, xasprintf("program %s: %s, %zu instructions", prog->name,
-						     prog->section, prog->insns.count));
+			print_line(stdout, xasprintf("program %s: %s, %zu instructions%s",
+						     prog->name, prog->section, prog->insns.count,
+						     prog->on_host ? ", on the CPU" : ""));
 	}
 	vec_for_each(map, obj->maps) {
 		json_object *item;
@@ -47,11 +54,11 @@ static void describe(const struct object *obj, bool json)
 		json_add_text(item, "name", map->name);
 		json_add_number(item, "map_type", map->declared_type);
 		json_add_text(item, "sharing", sharing_of(map));
-		json_add_text(item, "memory", map->in_device ? "device" : "host");
+		json_add_text(item, "memory", memory_of(map));
 		if (!json)
-			print_line(stdout, xasprintf("map %s: type %u, %s, in %s memory", map->name,
-						     map->declared_type, sharing_of(map),
-						     map->in_device ? "device" : "host"));
+			print_line(stdout,
+				   xasprintf("map %s: type %u, %s, in %s memory", map->name,
+					     map->declared_type, sharing_of(map), memory_of(map)));
 	}
 	if (json)
 		json_print_line(stdout, summary);

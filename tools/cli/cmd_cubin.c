@@ -41,7 +41,7 @@ static void tell_left_out(const struct attacher *attacher, bool everything)
 			warn("%s is not attached: memory and launch probes do not go into machine code",
 			     prog->name);
 		else if (everything && !count && prog->attach != ATTACH_NONE &&
-			 attach_verdict(attacher, prog))
+			 prog->attach != ATTACH_HOST && attach_verdict(attacher, prog))
 			warn("%s is not attached: %s", prog->name, gpumap_last_error());
 	}
 }

@@ -56,7 +56,7 @@ SEC("host/*")
 int after_call(struct gpu_ctx *ctx)
 {
 	struct key key = { ctx->call == GPU_COPY ? ctx->direction : fill + ctx->call - GPU_MEMSET };
-	struct cost *cost = gpu_map_entry(&calls, &key);
+	struct cost *cost = ctx->call ? gpu_map_entry(&calls, &key) : NULL;
 
 	if (!cost)
 		return 0;

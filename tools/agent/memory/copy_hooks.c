@@ -75,7 +75,9 @@ static struct copy of_memset(uint64_t to, size_t pitch, size_t width, size_t hei
 
 #define UNWRAP(...) __VA_ARGS__
 
-static void record_copy(struct call_time time, void *stream, struct copy copy)
+/* There are a hundred hooks here, which would each get a copy. */
+static __attribute__((noinline)) void record_copy(struct call_time time, void *stream,
+						  struct copy copy)
 {
 	call_record(time, stream, copy_as_call(&copy));
 }

@@ -15,7 +15,7 @@
 
 #define TOOL_VARIABLE "NVTX_INJECTION64_PATH"
 #define MAX_OPEN_RANGES 1024 /* in a thread, and in the process */
-#define KEY_SLOTS (2 * MAX_RANGE_NAMES)
+#define KEY_SLOTS (2 * (size_t)MAX_RANGE_NAMES)
 #define STRING_BUCKETS 256
 #define NO_TRACKING (-2) /* what a push or a pop gives if no tool counts the depth */
 
@@ -174,22 +174,25 @@ static struct known_name *slot_of(uint64_t hash)
 	return &known[i];
 }
 
-/* Called locked. Past the runner's limit, all new names get one key, and it is not asked again. */
+/* Called locked. */
 static gpu_range_t key_of(const struct range *range)
 {
-	static gpu_range_t last;
 	struct known_name *slot;
 
+	if (known_count > MAX_RANGE_NAMES) {
+		memset(known, 0, KEY_SLOTS * sizeof(*known));
+		known_count = 0;
+	}
 	known = known ?: calloc(KEY_SLOTS, sizeof(*known));
-	slot = known ? slot_of(range->hash) : NULL;
-	if (!slot || slot->key)
-		return slot ? slot->key : 0;
-	if (known_count > MAX_RANGE_NAMES)
-		return last;
-	last = key_from_runner(REQUEST_RANGE, range->name, strlen(range->name) + 1);
-	*slot = (struct known_name){ range->hash, last };
-	known_count += !!last;
-	return last;
+	if (!known)
+		return 0;
+	slot = slot_of(range->hash);
+	if (!slot->key) {
+		slot->hash = range->hash;
+		slot->key = key_from_runner(REQUEST_RANGE, range->name, strlen(range->name) + 1);
+		known_count += !!slot->key;
+	}
+	return slot->key;
 }
 
 void ranges_forget(void)
