@@ -28,9 +28,9 @@ IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
 	next libnext1.so libnext2.so \
 	$(BUILDS:%=runtime-%) $(if $(NVCC),streams situations mixed) $(IMAGES) \
-	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx patterns patterns.cubin)
+	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx patterns patterns-hopper patterns.cubin)
 TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py ../../tools/bench/probes/models.py
-TEST_FILES += types.ptx probes/cells.bpf.c patterns.cu triton_patterns.py versus_ncu.py
+TEST_FILES += types.ptx probes/cells.bpf.c patterns.cu triton_patterns.py compiled_model.py versus_ncu.py
 
 include ../suite.mk
 include ../tools/runner.mk
@@ -57,6 +57,9 @@ $(OUTPUT)/add-%.fatbin: add.cu
 
 $(OUTPUT)/add.cubin $(OUTPUT)/add-lines.cubin: add.cu
 	$(Q)$(NVCC) -cubin -arch=sm_80 $(if $(findstring -lines,$(@F)),-lineinfo) $< -o $@
+
+$(OUTPUT)/patterns-hopper: patterns.cu
+	$(Q)$(NVCC) -arch=sm_90 -lineinfo $< -o $@
 
 $(OUTPUT)/patterns.cubin: patterns.cu
 	$(Q)$(NVCC) -cubin -arch=sm_80 -lineinfo $< -o $@

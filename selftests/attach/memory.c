@@ -40,6 +40,12 @@ TEST(floats_are_classified_and_compared_as_in_c)
 		ASSERT_EQ(class_in_c(fpclassify(x)), gpu_float_class(GPU_FLOAT, a << 16));
 		ASSERT_EQ(class_in_c(fpclassify((double)x)),
 			  gpu_float_class(GPU_DOUBLE, BITS(uint64_t, (double)x)));
+		ASSERT_EQ((uint64_t) !!isnan(x) << 47 | (uint64_t) !!isnan(y) << 31,
+			  gpu_nans_in(GPU_BFLOAT16, (uint64_t)a << 32 | b << 16));
+		ASSERT_EQ((uint64_t)!isfinite(x) << 63 | (uint64_t)!isfinite(y) << 31,
+			  gpu_nonfinite_in(GPU_FLOAT, (uint64_t)a << 48 | b << 16));
+		ASSERT_EQ(gpu_is_nan(GPU_HALF, a), !!gpu_nans_in(GPU_HALF, (uint64_t)a << 48));
+		ASSERT_EQ(!!isnan(x), !!gpu_nans_in(GPU_DOUBLE, BITS(uint64_t, (double)x)));
 		ASSERT_EQ(x < y, gpu_float_less(GPU_BFLOAT16, a, b));
 		ASSERT_EQ(x < y, gpu_float_less(GPU_FLOAT, a << 16, b << 16));
 		ASSERT_EQ(x < y, gpu_float_less(GPU_DOUBLE, BITS(uint64_t, (double)x),
@@ -146,6 +152,85 @@ TEST_F_TIMEOUT(text, a_probe_that_only_adds_makes_no_search_and_needs_no_stack, 
 	EXPECT_LE(atoi(strstr(o.out, "Used ") + strlen("Used ")), 32);
 }
 
+TEST_F_TIMEOUT(text, a_loop_counts_in_registers_unless_the_probe_may_end_it, SLOW)
+{
+	struct outcome o =
+		shell("sed 's/^\\tred.*/again: & @%%odd bra again;/' add.ptx >$TMP/k.ptx; "
+		      "gpumap ptx tallies.bpf.o $TMP/k.ptx | tee $TMP/p.ptx");
+
+	EXPECT_HAS(o.out, "add.u32 %gm_tally");
+	EXPECT_FALSE(strstr(shell("gpumap ptx tallies.bpf.o add.ptx").out, "%gm_tally"));
+	EXPECT_FALSE(
+		strstr(shell("gpumap ptx --unsafe tallies.bpf.o $TMP/k.ptx").out, "%gm_tally"));
+	NEED_PTXAS(90);
+	o = shell(PTXAS " -arch=sm_90 $TMP/p.ptx -o /dev/null");
+	ASSERT_STATUS(0, o);
+}
+
+/* Of the loads in @text, how many coalesce counts. */
+static int loads_counted(const char *text)
+{
+	struct outcome o = shell(
+		"sed 's/^\\tred.*/{ .reg .b64 a; .reg .b32 v, %%v<2>; %s }/' add.ptx >$TMP/k.ptx; "
+		"gpumap ptx coalesce $TMP/k.ptx | grep -c 'gpumap: program'",
+		text);
+
+	return atoi(o.out);
+}
+
+TEST_F(text, a_load_that_the_compiler_would_drop_is_not_counted)
+{
+#define LOAD "ld.global.b32 v, [a];"
+	int others = loads_counted("");
+
+	EXPECT_EQ(others + 1, loads_counted(LOAD "mov.b32 v, 0;" LOAD));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "ld.global.b32 v, [a+4];" LOAD));
+	EXPECT_EQ(others, loads_counted("mov.b32 %v0, 0; @%odd ld.global.b32 %v0, [a];"));
+	EXPECT_EQ(others + 1,
+		  loads_counted("ld.global.b32 %v0, [a]; ld.global.b32 %v1, [a]; mov.b32 v, %v1;"));
+	EXPECT_EQ(others + 1,
+		  loads_counted("again: mov.b32 v, %v0; ld.global.b32 %v0, [a]; @%odd bra again;"));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "ld.global.u8 v, [a];"));
+	EXPECT_EQ(
+		others + 1,
+		loads_counted(
+			"ld.global.L1::evict_last.b32 v, [a]; ld.global.L1::evict_last.b32 v, [a];"));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "@%odd " LOAD));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "mov.b64 a, 8;" LOAD));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "bar.sync 0;" LOAD));
+	EXPECT_EQ(others + 2, loads_counted(LOAD "label: " LOAD));
+	EXPECT_EQ(others + 2, loads_counted("ld.global.b64 a, [a]; ld.global.b64 a, [a];"));
+	EXPECT_EQ(others + 2,
+		  loads_counted("ld.volatile.global.b32 v, [a]; ld.volatile.global.b32 v, [a];"));
+}
+
+TEST_F_TIMEOUT(text, nans_looks_at_a_value_in_line, SLOW)
+{
+	struct outcome o = shell("gpumap ptx nans types.ptx");
+
+	EXPECT_HAS(o.out, "call __gpumap_access");
+	EXPECT_FALSE(strstr(o.out, "__gpumap_home["));
+}
+
+/* Writes $TMP/p.bpf.c, whose memory probe has @body. */
+static void write_probe(const char *body)
+{
+	shell("printf '%%s\\n' '#include <gpumap/probe.h>' '__u64 sum;' "
+	      "'SEC(\"kprobe.memory/*\") int on_access(struct gpu_ctx *ctx) { %s return 0; }' >$TMP/p.bpf.c",
+	      body);
+}
+
+TEST_F_TIMEOUT(text, a_jump_back_goes_in_line_unless_it_makes_a_loop, SLOW)
+{
+	write_probe(
+		"for (volatile __u64 at = ctx->address; at & 4; at >>= 1) __sync_fetch_and_add(&sum, 1);");
+	EXPECT_HAS(shell("gpumap ptx $TMP/p.bpf.c add.ptx").out, "call __gpumap_access");
+	write_probe(
+		"asm volatile(\"goto +2; r0 = 0; goto +1; goto -3\" : : : \"r0\"); __sync_fetch_and_add(&sum, 1);");
+	EXPECT_HAS(shell("gpumap ptx $TMP/p.bpf.c add.ptx").out, "red.relaxed.gpu.global.add.u64");
+	EXPECT_FALSE(strstr(shell("gpumap ptx $TMP/p.bpf.c add.ptx").out, "call __gpumap_access"));
+}
+
 /* Such a probe could tell that a key was there before it added it. */
 TEST_F_TIMEOUT(text, a_hash_that_is_also_looked_up_is_searched, SLOW)
 {
@@ -227,7 +312,7 @@ TEST_F_TIMEOUT(gpu, coalesce_puts_the_wasteful_line_first, SLOW)
 	EXPECT_NO_PROBLEM(o);
 	EXPECT_STREQ(text_of(entries_of(&o, "accesses")), text_of(entries_of(&again, "accesses")));
 	expect_blames(_metadata, table, "patterns.cu", "sectors",
-		      KERNELS("strided", "shifted", "gathers", "quads", "ragged"));
+		      KERNELS("strided", "shifted", "gathers", "quads", "ragged", "counts"));
 }
 
 TEST_F_TIMEOUT(gpu, banks_puts_the_conflicting_line_first, SLOW)
@@ -241,7 +326,8 @@ TEST_F_TIMEOUT(gpu, banks_puts_the_conflicting_line_first, SLOW)
 		conflicts += number_at(entries, "/%zu/value/conflicts", i);
 	EXPECT_EQ(4 * COUNT / 32 * 31, conflicts);
 	expect_blames(_metadata, table, "patterns.cu", "banks",
-		      KERNELS("transposes", "reduces", "words", "pairs", "rows", "bytes", "walks"));
+		      KERNELS("transposes", "reduces", "words", "pairs", "rows", "bytes", "walks",
+			      "bins"));
 }
 
 TEST_F_TIMEOUT(gpu, tritons_lines_are_named_and_its_specialisations_stay_apart, SLOW)
@@ -272,9 +358,14 @@ TEST_F_TIMEOUT(gpu, a_site_with_no_line_is_its_kernel_and_instruction, SLOW)
 				  "either, access 4: st.global.v2.u32"));
 }
 
+/* Without probes, the compiler unrolls the kernel `loop`, and its lanes are then at different turns. */
 TEST_F_TIMEOUT(gpu, coalesce_and_banks_agree_with_nsight_compute, SLOW)
 {
-	static const char *const commands[] = { "./patterns", "./triton_patterns.py" };
+	static const char *const commands[] = {
+		". ./patterns-hopper",
+		"'either|nested|leaves|returns|calls|tallies|locks' ./divergent",
+		". ./triton_patterns.py", "triton_ ./compiled_model.py"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		struct outcome o = shell("./versus_ncu.py %s", commands[i]);
@@ -309,6 +400,7 @@ TEST_F_TIMEOUT(gpu, nans_finds_the_first_in_cuda, SLOW)
 	EXPECT_STREQ("[]", text_of(entries_of(&o, "stores")));
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		expect_nans(_metadata, "./patterns", "patterns.cu", kinds[i]);
+	expect_nans(_metadata, "./patterns-hopper", "patterns.cu", "bfloat16");
 	expect_blame(_metadata, shell("gpumap run nans -- ./patterns constant").out, "plants",
 		     "patterns.cu", "a constant NaN");
 }
@@ -367,6 +459,54 @@ TEST_F_TIMEOUT(gpu, a_key_is_one_entry_however_it_is_reached, SLOW)
 	EXPECT_EQ(2, length_of(entries_of(&o, "counts")));
 	EXPECT_EQ(2 * 101 * COUNT, map_value(&o, "counts", 0));
 	EXPECT_EQ(0, map_value(&o, "counts", 1));
+}
+
+/* With --unsafe a probe may end its thread, so each add goes straight to its map. */
+TEST_F_TIMEOUT(gpu, tallies_in_loops_come_to_what_plain_adds_do, SLOW)
+{
+	static const char *const maps[] = { "lines", "kinds", ".bss" };
+	struct outcome o = RUN_BOTH(
+		"-k loop,either,nested,leaves,returns,calls,tallies tallies.bpf.o", "./divergent");
+	struct outcome plain = shell(
+		"gpumap run --json --unsafe -k loop,either,nested,leaves,returns,calls,tallies tallies.bpf.o -- ./divergent");
+
+	EXPECT_GT(global(&o, "accesses"), 0);
+	EXPECT_EQ(global(&o, "accesses") * -(3LL << 32), global(&o, "fallen"));
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+		EXPECT_STREQ(text_of(entries_of(&plain, maps[i])),
+			     text_of(entries_of(&o, maps[i])));
+}
+
+TEST_F_TIMEOUT(gpu, a_kernel_that_runs_on_shows_its_counts_meanwhile, SLOW)
+{
+	struct outcome o = shell(
+		"gpumap run --json --interval 100ms -k lingers coalesce -- ./patterns linger");
+	int64_t loads, seen = 0, partial = 0;
+
+	ASSERT_NE(NULL, strstr(o.err, "loads "));
+	loads = atoll(strstr(o.err, "loads ") + strlen("loads "));
+	for (size_t i = 0; i < length_of(o.records); i++) {
+		if (strcmp(text_at(o.records, "/%zu/name", i), "accesses") != 0)
+			continue;
+		seen = number_at(
+			item_with(member(o.records, "/%zu/entries", i), "/key/access", "GPU_LOAD"),
+			"/value/requests");
+		partial += seen > 0 && seen < loads;
+	}
+	EXPECT_EQ(loads, seen);
+	EXPECT_GT(partial, 0) TH_LOG("%s", o.out);
+}
+
+/* Which step is read is known only at an access, so only the code there has the setting in it. */
+TEST_F_TIMEOUT(gpu, a_setting_is_not_taken_from_the_cache, SLOW)
+{
+	for (int step = 1; step <= 2; step++) {
+		struct outcome o = shell(
+			"gpumap run --json -k dense --set 'steps=[0,%d,0,0]' steps.bpf.o -- ./patterns",
+			step);
+
+		EXPECT_EQ(step * COUNT, global(&o, "sum"));
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-// Usage: patterns [float | half | bfloat16 | double | constant]
+// Usage: patterns [float | half | bfloat16 | double | constant | linger]
 //
 // Kernels with well-known faults in how they reach memory. A comment names the line that is to blame.
-// With an argument, they also make a NaN of that kind.
+// With an argument, they also make a NaN of that kind, or one runs for a second.
 #include <cstdio>
 #include <cstring>
 #include <cuda_bf16.h>
@@ -69,6 +69,11 @@ __global__ void ragged(const float *in, float *out)
 	for (unsigned int i = 0; i < scatter(me()) % 8; i++)
 		sum += in[4 * me() + i]; // sectors of ragged
 	out[me()] = sum;
+}
+
+__global__ void counts(const float *in, float *out)
+{
+	atomicAdd(&out[scatter(me()) % 64 * 4], in[me()]); // sectors of counts
 }
 
 template <int PADDING> static __device__ __forceinline__ void turn_tile(const float *in, float *out)
@@ -153,6 +158,35 @@ __global__ void walks(const float *in, float *out)
 	out[me()] = sum;
 }
 
+__global__ void bins(const float *in, float *out)
+{
+	__shared__ int table[THREADS];
+
+	table[threadIdx.x] = 0;
+	__syncthreads();
+	atomicAdd(&table[scatter(me()) % THREADS], (int)in[me()]); // banks of bins
+	__syncthreads();
+	out[me()] = table[threadIdx.x];
+}
+
+__global__ void stages(const float *in, float *out)
+{
+#if __CUDA_ARCH__ >= 800
+	__shared__ float4 tile[THREADS];
+	unsigned int base = __cvta_generic_to_shared(tile), a, b, c, d;
+
+	asm volatile("cp.async.cg.shared.global [%0], [%1], 16; cp.async.wait_all;"
+		     :
+		     : "r"(base + 16 * threadIdx.x), "l"(in + 4 * me())
+		     : "memory");
+	__syncthreads();
+	asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+		     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+		     : "r"(base + 64 * (threadIdx.x % 32)));
+	((unsigned int *)out)[me()] = a ^ b ^ c ^ d;
+#endif
+}
+
 // These have the bits of a NaN and of an infinity, and are neither.
 __global__ void integers(const float *in, float *out)
 {
@@ -178,6 +212,28 @@ __global__ void plants(float *out, unsigned int bad)
 		out[me()] = NAN; // a constant NaN
 }
 
+__global__ void lingers(const volatile float *in, float *out)
+{
+	unsigned long long start, now, loads = 0;
+
+	asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+	do {
+		loads += in[0] == 0;
+		asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+	} while (now - start < 1000000000);
+	*(unsigned long long *)out = loads;
+}
+
+static int linger(const float *in, float *out)
+{
+	unsigned long long loads;
+
+	lingers<<<1, 1>>>(in, out);
+	return cudaDeviceSynchronize() ||
+	       cudaMemcpy(&loads, out, sizeof(loads), cudaMemcpyDeviceToHost) ||
+	       printf("loads %llu\n", loads) < 0;
+}
+
 template <typename T> static void compute(const float *in, float *out, bool spoil)
 {
 	divides<<<BLOCKS, THREADS>>>(in, (T *)out, spoil ? PLANTED : COUNT);
@@ -186,10 +242,10 @@ template <typename T> static void compute(const float *in, float *out, bool spoi
 
 int main(int argc, char **argv)
 {
-	void (*const kernels[])(const float *, float *) = { dense,   strided, shifted,	  gathers,
-							    quads,   ragged,  transposes, padded,
-							    reduces, words,   pairs,	  rows,
-							    bytes,   walks,   integers };
+	void (*const kernels[])(const float *, float *) = {
+		dense, strided, shifted, gathers, quads, ragged,   transposes, padded, reduces,
+		words, pairs,	rows,	 bytes,	  walks, integers, counts,     bins,   stages
+	};
 	const char *kind = argc > 1 ? argv[1] : "";
 	std::vector<float> numbers(8 * COUNT);
 	float *in, *out;
@@ -200,6 +256,8 @@ int main(int argc, char **argv)
 	cudaMalloc(&out, 32 * COUNT);
 	cudaMemcpy(in, numbers.data(), 32 * COUNT, cudaMemcpyHostToDevice);
 	cudaMemset(out, 0, 32 * COUNT);
+	if (!strcmp(kind, "linger"))
+		return linger(in, out);
 	for (auto kernel : kernels) {
 		unsigned long long sum = 0;
 

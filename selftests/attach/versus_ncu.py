@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Usage: versus_ncu.py COMMAND...
+"""Usage: versus_ncu.py REGEX COMMAND...
 
-Runs the command under Nsight Compute, coalesce and banks, and prints a line for each kernel. The
-status is 1 if they disagree, and 77 if the command or Nsight Compute cannot run here.
+Runs the command under Nsight Compute, coalesce and banks, and prints a line for each kernel whose
+name has REGEX in it. The status is 1 if they disagree, and 77 if the command or Nsight Compute
+cannot run here.
 """
 
 import collections
@@ -33,11 +34,12 @@ def plain(kernel: str) -> str:
     return re.sub(r"^void |[<(].*", "", kernel)
 
 
-def from_ncu(command: list[str]) -> Counts:
+def from_ncu(regex: str, command: list[str]) -> Counts:
     counts: Counts = collections.defaultdict(collections.Counter)
     metrics = ",".join(name for names in METRICS.values() for name in names)
     with tempfile.NamedTemporaryFile("r") as log:
         ncu = ["ncu", "--clock-control", "none", "--csv", "--page", "raw", "--metrics", metrics]
+        ncu += ["--kernel-name", f"regex:{regex}"]
         if subprocess.run([*ncu, "--log-file", log.name, *command], stdout=sys.stderr).returncode:
             sys.exit(77)
         for row in list(csv.DictReader(line for line in log if line.startswith('"')))[1:]:
@@ -66,7 +68,7 @@ def from_gpumap(command: list[str]) -> Counts:
 def main() -> None:
     if not shutil.which("ncu"):
         sys.exit(77)
-    theirs, ours = from_ncu(sys.argv[1:]), from_gpumap(sys.argv[1:])
+    theirs, ours = from_ncu(sys.argv[1], sys.argv[2:]), from_gpumap(sys.argv[2:])
     status = 0 if theirs else 1
     for kernel, wanted in theirs.items():
         got = ours[kernel]
@@ -79,4 +81,5 @@ def main() -> None:
     sys.exit(status)
 
 
-main()
+if __name__ == "__main__":
+    main()

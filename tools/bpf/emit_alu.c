@@ -162,7 +162,8 @@ void emit_jump(struct emitter *e, const struct insn *insn, const struct site *si
 {
 	struct operands o;
 
-	if (insn->target <= e->pc)
+	/* No loop goes in line. */
+	if (insn->target <= e->pc && !e->at_site)
 		emit_turn(e);
 	if (!jump_may(insn, site, true))
 		return;

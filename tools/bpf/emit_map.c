@@ -9,7 +9,7 @@
 typedef void (*on_map_fn)(struct emitter *e, const struct helper *helper, const struct site *site,
 			  unsigned int index);
 
-static void put_shard(struct emitter *e, const char *reg, uint32_t shards, uint64_t stride)
+void put_shard(struct emitter *e, const char *reg, uint32_t shards, uint64_t stride)
 {
 	if (e->at_site)
 		put(e, "mov.b32 #w0, #spread;");
@@ -28,39 +28,13 @@ void put_map_address(struct emitter *e, const char *reg, unsigned int index)
 		put_shard(e, reg, map->shards, GPUMAP_SHARD_STRIDE(array_size(map)));
 }
 
-/* Is the cell that is being looked up sure to be counted in? Its sum then shows that it is in use. */
-static bool will_count(const struct emitter *e, const struct fact *cell)
-{
-	for (size_t pc = e->pc + 1;;) {
-		const struct insn *insn = &e->prog->insns.at[pc];
-		const struct site *site = &e->prog->sites[pc];
-
-		if (insn_is_atomic(insn))
-			return insn_size(insn) == 8 && site->dst.maps == cell->maps &&
-			       site->dst.entry == cell->entry && fact_is_constant(&site->src) &&
-			       site->src.bits - 1 < INT32_MAX && site->dst.kinds == KIND_VALUE &&
-			       site->dst.known;
-		if (insn_is_alu(insn) || (insn_is_jump(insn) && !jump_may(insn, site, true)))
-			pc++;
-		else if (insn_is_jump(insn) && !jump_may(insn, site, false) && insn->target > pc)
-			pc = insn->target;
-		else
-			return false;
-	}
-}
-
-/* The mark is read through the SM's cache, so only the first warps to come store it. */
 static void emit_cell(struct emitter *e, unsigned int index, const struct fact *result)
 {
 	unsigned int cell = result->entry - 1;
 	const struct map_def *map = &e->obj->maps.at[index];
-	uint64_t mark = cell_mark(map->cells, cell);
 
 	put_map_address(e, "#ret", index);
-	if (!will_count(e, result)) {
-		put(e, "ld.global.nc.u8 #w0, [#ret+%" PRIu64 "]; setp.eq.u32 #p, #w0, 0;", mark);
-		put(e, "@#p st.global.u8 [#ret+%" PRIu64 "], 1;", mark);
-	}
+	emit_mark(e, index, cell_mark(map->cells, cell));
 	put_shard(e, "#ret", map->cells->shards, map->cells->stride);
 	put(e, "add.u64 #ret, #ret, %" PRIu64 "; mov.b64 #b0, #ret; mov.b64 #n0, %u;",
 	    cell_value(map->cells, cell, 0), map->value_size);

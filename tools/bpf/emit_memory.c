@@ -146,13 +146,19 @@ static void emit_stack_atomic(struct emitter *e, const struct insn *insn,
 	emit_store(e, access, -1);
 }
 
+/* Is it the same word in every lane, and each time? */
+static bool is_known_word(const struct map_def *map, const struct access *access)
+{
+	return (access->fact->entry || (map->storage == STORAGE_ARRAY && map->max_entries == 1)) &&
+	       access->fact->known && !(access->fact->kinds & KIND_NUMBER);
+}
+
 /* How many bits of its address tell apart the words that @access may be to, in any one shard. */
 static unsigned int word_bits(const struct map_def *map, const struct access *access)
 {
 	unsigned int bits = 0;
 
-	if ((access->fact->entry || (map->storage == STORAGE_ARRAY && map->max_entries == 1)) &&
-	    access->fact->known && !(access->fact->kinds & KIND_NUMBER))
+	if (is_known_word(map, access))
 		return 0;
 	if (map->storage != STORAGE_ARRAY)
 		return 32;
@@ -174,6 +180,9 @@ static void emit_map_atomic(struct emitter *e, const struct insn *insn, const st
 	const char *value = bits == 64 ? "#t0" : "#w0", *expected = bits == 64 ? "#r0" : "#w1";
 
 	if (map && map->combined) {
+		if (e->at_site && is_known_word(map, access) && !map->per_thread &&
+		    access->fact->kinds == KIND_VALUE && fact_step(&site->src))
+			return emit_count(e, insn, site, access);
 		put(e, "mov.b64 #a0, #t1; mov.b64 #a1, #r%u; mov.b64 #a2, %d; mov.b64 #a3, %d;",
 		    insn->src, bits == 64, fact_is_constant(&site->src));
 		put(e, "mov.b64 #a4, %u;", word_bits(map, access));

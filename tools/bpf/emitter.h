@@ -25,6 +25,7 @@ struct emitter {
 	uint32_t spilled; /* frames that some helper reads from memory */
 	size_t guard; /* the word of the table that shows whether it has been filled */
 	bool at_site; /* the code is for one access, and goes in line */
+	struct tallies *tallies; /* or NULL */
 	bool needs_table;
 	bool can_stop;
 	bool can_exit;
@@ -70,6 +71,8 @@ void emit_load(struct emitter *e, const struct access *access);
 void emit_store(struct emitter *e, const struct access *access, int bounds);
 
 /* emit_map.c. Calls leave their result in %gm_ret. */
+/* Moves @reg on to the warp's own among @shards, which are @stride apart. */
+void put_shard(struct emitter *e, const char *reg, uint32_t shards, uint64_t stride);
 void put_map_address(struct emitter *e, const char *reg, unsigned int index);
 void emit_map_call(struct emitter *e, const struct helper *helper, const struct site *site);
 void emit_output(struct emitter *e, const struct helper *helper, const struct site *site);
@@ -83,5 +86,11 @@ void emit_call(struct emitter *e, const struct insn *insn, const struct site *si
 
 /* snippet.c. Pastes the body of one of trampoline/snippets.c's snippets, or a whole function. */
 void put_snippet(FILE *out, const char *name);
+
+/* emit_count.c. Sets a cell's @mark in the map @index, whose address is in %gm_ret. */
+void emit_mark(struct emitter *e, unsigned int index, uint64_t mark);
+/* An add of one step or none, whose @access is to one known word of a summed map, at %gm_t1. */
+void emit_count(struct emitter *e, const struct insn *insn, const struct site *site,
+		const struct access *access);
 
 #endif

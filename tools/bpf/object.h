@@ -324,6 +324,7 @@ struct givens {
 	/* Returns the cell of @key in the hash @map, or -1. If it is NULL, no key has one. */
 	int (*place)(void *arg, unsigned int map, const void *key);
 	void *arg;
+	struct tallies *tallies; /* NULL unless the access is in a loop that can have them */
 };
 
 /* flow.c. @givens may be NULL. */

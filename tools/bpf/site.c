@@ -71,32 +71,79 @@ static enum weight weigh(const struct object *obj, const struct program *prog, s
 	const struct insn *insn = &prog->insns.at[pc];
 	const struct site *site = &prog->sites[pc];
 
-	if (!site->reached || insn_is_alu(insn) || insn->code == OP_EXIT ||
+	if (insn_is_alu(insn) || insn_is_jump(insn) || insn->code == OP_EXIT ||
 	    insn->code == OP_LOAD_IMM64)
 		return PURE;
-	if (insn_is_jump(insn))
-		return insn->target <= pc ? HEAVY : PURE;
 	return insn->code == OP_CALL ? weigh_call(obj, insn, site) :
 				       weigh_memory(obj, prog, insn, site);
 }
 
+/* Returns how many of the two it has set. */
+static size_t find_next(const struct program *prog, size_t pc, size_t *next)
+{
+	const struct insn *insn = &prog->insns.at[pc];
+	const struct site *site = &prog->sites[pc];
+	size_t count = 0;
+
+	if (site->reached && insn_is_jump(insn) && jump_may(insn, site, true))
+		next[count++] = insn->target;
+	if (site->reached && insn_falls_through(insn) &&
+	    (!insn_is_jump(insn) || jump_may(insn, site, false)))
+		next[count++] = pc + 1;
+	return count;
+}
+
+/*
+ * Returns the weight of each instruction, to be freed. clang also jumps back where there is no loop.
+ * So one is weighed once all that lead to it have been, and what is left is in a loop, or after one.
+ */
+static enum weight *weigh_all(const struct object *obj, const struct program *prog)
+{
+	size_t count = prog->insns.count, *unweighed = xcalloc(count + 1, sizeof(size_t)), next[2];
+	enum weight *weights = xcalloc(count, sizeof(*weights));
+	vec(size_t) ready = { 0 };
+
+	for (size_t pc = 0; pc < count; pc++) {
+		weights[pc] = prog->sites[pc].reached ? HEAVY : PURE;
+		for (size_t i = find_next(prog, pc, next); i--;)
+			unweighed[next[i]]++;
+	}
+	if (!unweighed[0])
+		*vec_push(ready) = 0;
+	while (ready.count) {
+		size_t pc = ready.at[--ready.count];
+
+		weights[pc] = weigh(obj, prog, pc);
+		for (size_t i = find_next(prog, pc, next); i--;)
+			if (!--unweighed[next[i]] && next[i] < count &&
+			    prog->sites[next[i]].reached)
+				*vec_push(ready) = next[i];
+	}
+	free(ready.at);
+	free(unweighed);
+	return weights;
+}
+
 /* Marks where the code in line ends, and takes what lies beyond as never reached. */
-static void cut_short(const struct object *obj, struct program *prog, bool *deferred)
+static void cut_short(struct program *prog, const enum weight *weights, bool *deferred)
 {
 	bool *entered = xcalloc(prog->insns.count + 1, sizeof(*entered));
+	vec(size_t) ready = { 0 };
 
-	entered[0] = true;
-	for (size_t pc = 0; pc < prog->insns.count; pc++) {
-		const struct insn *insn = &prog->insns.at[pc];
+	*vec_push(ready) = 0;
+	while (ready.count) {
+		size_t pc = ready.at[--ready.count], next[2];
 
-		prog->sites[pc].reached &= entered[pc];
-		deferred[pc] = weigh(obj, prog, pc) != PURE;
-		if (!prog->sites[pc].reached || deferred[pc])
+		if (pc == prog->insns.count || entered[pc])
 			continue;
-		entered[pc + 1] |= insn_falls_through(insn);
-		if (insn_is_jump(insn))
-			entered[insn->target] = true;
+		entered[pc] = true;
+		deferred[pc] = weights[pc] != PURE;
+		for (size_t i = deferred[pc] ? 0 : find_next(prog, pc, next); i--;)
+			*vec_push(ready) = next[i];
 	}
+	for (size_t pc = 0; pc < prog->insns.count; pc++)
+		prog->sites[pc].reached &= entered[pc];
+	free(ready.at);
 	free(entered);
 }
 
@@ -113,26 +160,30 @@ char *emit_site(const struct object *obj, const struct program *general,
 		const struct givens *givens, bool *defers)
 {
 	struct program prog = *general;
-	struct emitter e = {
-		.obj = obj, .prog = &prog, .index = general - obj->programs.at, .at_site = true
-	};
+	struct emitter e = { .obj = obj,
+			     .prog = &prog,
+			     .index = general - obj->programs.at,
+			     .at_site = true,
+			     .tallies = givens->tallies };
 	bool *deferred = xcalloc(prog.insns.count, sizeof(*deferred));
 	bool is_known = !program_flow(obj, &prog, givens);
+	enum weight *weights = is_known ? weigh_all(obj, &prog) : NULL;
 	enum weight heaviest = is_known ? PURE : HEAVY;
 	char *code = NULL;
 
 	for (size_t pc = 0; is_known && pc < prog.insns.count; pc++)
-		if (weigh(obj, &prog, pc) > heaviest)
-			heaviest = weigh(obj, &prog, pc);
+		if (weights[pc] > heaviest)
+			heaviest = weights[pc];
 	*defers = heaviest == HEAVY;
 	if (heaviest >= LIGHT && (!is_known || !givens->place || needs_memory(&prog))) {
 		*defers = true;
 		code = xasprintf("\tbra " DEFER_LABEL ";\n");
 	} else if (heaviest >= LIGHT) {
 		if (*defers)
-			cut_short(obj, &prog, deferred);
+			cut_short(&prog, weights, deferred);
 		code = emit_block(&e, deferred);
 	}
+	free(weights);
 	free(deferred);
 	free(prog.sites);
 	return code;

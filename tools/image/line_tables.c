@@ -231,8 +231,26 @@ static void put_files(FILE *out, const struct table *source)
 }
 
 /*
- * Only a statement with an address gets a .loc. One that was merged into its neighbour has no row,
- * and is on that one's line unless a .loc stood between them, where there is now a blank line.
+ * A statement that the compiler has merged into another has no row. It is on the line of those before
+ * and after it, if that is the same.
+ */
+static void fill_gaps(const struct row **of_line, size_t count)
+{
+	for (size_t last = 0, next = 1; next < count; next++) {
+		if (!of_line[next])
+			continue;
+		if (of_line[last] && of_line[last]->sequence == of_line[next]->sequence &&
+		    of_line[last]->file == of_line[next]->file &&
+		    of_line[last]->line == of_line[next]->line)
+			for (size_t i = last + 1; i < next; i++)
+				of_line[i] = of_line[last];
+		last = next;
+	}
+}
+
+/*
+ * Only a statement with an address gets a .loc. One that still has no row is on the line before it,
+ * unless a .loc may have stood between them, where there is now a blank line.
  */
 static void put_lines(FILE *out, const struct ptx *ptx, const struct row **of_line)
 {
@@ -274,6 +292,7 @@ char *lines_restore(const char *text, const struct line_tables *tables)
 		for (const char *at = text; (at = strchr(at, '\n')); at++)
 			count++;
 		of_line = join(&source, &sass, count);
+		fill_gaps(of_line, count);
 		put_lines(out, &ptx, of_line);
 		put_files(out, &source);
 		free(of_line);

@@ -11,6 +11,7 @@
 #include "patch.h"
 
 #define EXIT_LABEL "$gm_exit"
+#define TRAITS_THAT_MAY_END (TRAIT_EXITS | TRAIT_INDIRECT_CALL | TRAIT_FOREIGN_CALL)
 #define COPY_SUFFIX "$gm%zu"
 
 struct patcher {
@@ -126,14 +127,21 @@ static struct edits merge_edits(struct edits first, struct edits second)
 	return both;
 }
 
+/* Is there code for the threads that end in @function? It is known once its accesses are planned. */
+static bool has_exit(const struct patcher *p, const struct ptx_function *function)
+{
+	return p->insert->exit || (function->is_kernel && p->sites->tallies.count);
+}
+
 static struct edits plan_edits(const struct patcher *p, const struct ptx_function *function)
 {
-	unsigned int wanted = p->insert->exit && function->is_kernel ? FOR_RETURNS : 0;
 	struct edits sites = { 0 };
+	unsigned int wanted;
 
 	if (p->insert->access)
 		sites = sites_plan(p->sites, function,
 				   p->surveys[function - p->ptx->functions.at].own);
+	wanted = has_exit(p, function) && function->is_kernel ? FOR_RETURNS : 0;
 	wanted |= accesses_part_lanes(p, function) ? FOR_ACCESSES : 0;
 	return merge_edits(rejoin_plan(p->ptx, p->surveys, function, wanted), sites);
 }
@@ -149,7 +157,7 @@ static void put_statements(const struct patcher *p, FILE *out, const struct ptx_
 		struct token callee = call_target(token);
 
 		make_edits(&editor, token.at);
-		if (p->insert->exit && ptx_ending(last, token) & endings)
+		if (has_exit(p, function) && ptx_ending(last, token) & endings)
 			replace(&editor, token, "bra " EXIT_LABEL);
 		else if (callee.length && is_copied(p, ptx_find(p->ptx, callee.at, callee.length)))
 			extend_list(p, &editor, callee, ",", "%gm_home");
@@ -242,6 +250,7 @@ static void put_kernel(const struct patcher *p, struct editor *editor)
 	const struct insert *insert = p->insert;
 	uint64_t home = home_words(p);
 	FILE *out = editor->out;
+	char *settle;
 
 	copy_to(editor, kernel->body - 1);
 	if (insert->max_registers &&
@@ -256,11 +265,13 @@ static void put_kernel(const struct patcher *p, struct editor *editor)
 		context_put_home(out, home);
 	put_statements(p, out, kernel);
 	editor->copied = kernel->end;
-	if (!insert->exit)
+	if (!has_exit(p, kernel))
 		return;
 	fputs("\n" EXIT_LABEL ":\n", out);
 	context_put_moves(out, home & KEEP_WORDS, false);
-	fprintf(out, "%s\tret;\n", insert->exit);
+	settle = tallies_settle(&p->sites->tallies);
+	fprintf(out, "%s%s\tret;\n", insert->exit ?: "", settle);
+	free(settle);
 }
 
 /* @anywhere has the traits of all device functions, any of which a pointer may lead to. */
@@ -356,7 +367,9 @@ static void put_module(struct patcher *p, struct insert *inserts, FILE *top, FIL
 			    (inserts[i].access ? TRAIT_ACCESS : 0);
 		sites = (struct site_writer){ ptx, &ptx->functions.at[i], inserts[i].id,
 					      .probes = inserts[i].access };
+		sites.may_tally = !(p->surveys[i].all & TRAITS_THAT_MAY_END);
 		put_kernel(p, &editor);
+		tallies_free(&sites.tallies);
 		if (p->surveys[i].all & p->wanted)
 			put_copies(p, top, end);
 		inserts[i].missed = what_is_missed(p, anywhere);

@@ -14,6 +14,11 @@
 #define SPREAD(to, spare)                                                              \
 	"mov.u32 " to ", %smid; mov.u32 " spare ", %warpid; mad.lo.u32 " to ", " spare \
 	", 137, " to ";"
+/* See tallies.h. */
+#define TALLY "%%gm_tally%d"
+struct tallies;
+/* The number of the tally that is settled by @code, which it takes over. -1 if there are too many. */
+int tallies_add(struct tallies *tallies, char *code);
 
 enum ptx_ending {
 	PTX_RET = 1 << 0,

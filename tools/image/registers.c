@@ -33,6 +33,7 @@ struct holding {
 	unsigned int made, used, hinted;
 	uint64_t step;
 	bool varies;
+	bool tests_nan, is_rounded; /* see read_rounding() */
 };
 
 enum move_kind {
@@ -291,10 +292,11 @@ static bool is_one_of(const struct statement *s, const char *names)
 static void add_moves(struct registers *r, const struct statement *s, enum move_kind kind,
 		      size_t sources, unsigned int bits)
 {
-	for_each_item(to, s->operands[0]) for (size_t i = 1; i <= sources && i < s->count; i++)
-			for_each_item(from, s->operands[i]) *
-		vec_push(r->moves) =
-		(struct move){ kind, holding_of(r, to, bits), holding_of(r, from, bits) };
+	for_each_item(to, s->operands[0])
+		for (size_t i = 1; i <= sources && i < s->count; i++)
+			for_each_item(from, s->operands[i])
+				*vec_push(r->moves) = (struct move){ kind, holding_of(r, to, bits),
+								     holding_of(r, from, bits) };
 }
 
 static bool read_move(struct registers *r, const struct statement *s, const struct typing *t)
@@ -314,6 +316,22 @@ static bool read_move(struct registers *r, const struct statement *s, const stru
 	return true;
 }
 
+/*
+ * Before sm_80, which is nvcc's default, a bfloat16 is made from a float's bits by integer arithmetic:
+ * a test for a NaN, a choice of 0x7fff if it is one, and an add that rounds.
+ */
+static void read_rounding(struct registers *r, const struct statement *s)
+{
+	const struct token *at = s->operands;
+
+	if (s->count == 3 && !strcmp(s->opcode, "setp.gt.u32"))
+		holding_of(r, at[0], 0)->tests_nan |= token_is(at[2], "2139095040");
+	else if (s->count == 4 && !strcmp(s->opcode, "selp.b16") && token_is(at[1], "32767"))
+		holding_of(r, at[0], 16)->is_rounded |= holding_of(r, at[3], 0)->tests_nan;
+	else if (s->count == 3 && !strcmp(s->opcode, "add.s16"))
+		holding_of(r, at[0], 16)->is_rounded |= holding_of(r, at[1], 16)->is_rounded;
+}
+
 static void read_statement(struct registers *r, const struct statement *s)
 {
 	struct typing t = typing_of(s);
@@ -328,8 +346,7 @@ static void read_statement(struct registers *r, const struct statement *s)
 	for (size_t i = 0; i < s->count; i++) {
 		if (*s->operands[i].at == '[')
 			continue;
-		for_each_item(item, s->operands[i])
-		{
+		for_each_item(item, s->operands[i]) {
 			struct holding *holding = holding_of(r, item, t.bits);
 
 			holding->made |= i ? 0 : t.result ?: OPAQUE;
@@ -345,11 +362,15 @@ static void read_statement(struct registers *r, const struct statement *s)
 /* What a copy of it is made as. A constant's other uses say nothing of that copy. */
 static unsigned int passed_on(const struct holding *h)
 {
+	if (h->is_rounded)
+		return 1U << GPU_BFLOAT16;
 	return h->made == OPAQUE ? h->used | OPAQUE : h->made;
 }
 
 static unsigned int types_in(const struct holding *h)
 {
+	if (h->is_rounded)
+		return 1U << GPU_BFLOAT16;
 	return h->made & ~OPAQUE ?: h->used ?: h->hinted;
 }
 
@@ -443,6 +464,7 @@ static bool follow(struct registers *r)
 		if (!isalpha((unsigned char)*token.at) || !memchr(token.at, '.', token.length) ||
 		    !ptx_statement(token, &statement))
 			continue;
+		read_rounding(r, &statement);
 		read_statement(r, &statement);
 		token = statement.end;
 	}
@@ -469,8 +491,7 @@ enum gpu_type register_type(struct registers *r, struct token operand, unsigned 
 
 	if (!follow(r))
 		return GPU_UNTYPED;
-	for_each_item(item, operand)
-	{
+	for_each_item(item, operand) {
 		const struct holding *holding = holding_of(r, item, bits);
 
 		if (is_unknown(holding))

@@ -4,13 +4,16 @@
  * instruction enter it, whatever its predicate, and leave it together. If any of them needs the
  * probe's function, they all make the call. rejoin.c sees to the warp's convergence further out.
  */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "access.h"
+#include "blocks.h"
 #include "context.h"
 #include "lines.h"
+#include "needless.h"
 #include "registers.h"
 #include "sites.h"
 
@@ -43,13 +46,18 @@ struct touch {
 
 struct planner {
 	struct site_writer *writer;
+	const struct ptx_function *function;
 	struct registers *registers;
 	struct line_reader lines;
 	bool keeps_carry; /* the function uses the carry flag, which a call does not preserve */
+	struct blocks blocks; /* none unless the function may have tallies */
+	const struct block *block, *lapped; /* the instruction's, and the last to count laps */
+	struct load_run run;
 
 	/* The instruction. */
 	struct instruction insn;
 	struct token guard; /* its '@', or no length */
+	bool is_needless;
 	FILE *out;
 };
 
@@ -156,8 +164,7 @@ static void put_value(const struct planner *p, struct token value)
 			put_item(p, value, members[i], i * p->insn.element);
 		return;
 	}
-	for_each_item(item, value)
-	{
+	for_each_item(item, value) {
 		if (offset < p->insn.count * p->insn.element)
 			put_item(p, item, "", offset);
 		offset += p->insn.element;
@@ -260,17 +267,18 @@ static void describe_copy(const struct planner *p, struct touch *touch)
 
 static void put_touch(const struct planner *p, unsigned int index, bool after)
 {
-	const struct site_writer *writer = p->writer;
+	struct site_writer *writer = p->writer;
 	const struct instruction *insn = &p->insn;
 	struct touch touch = {
 		.site = {
 			.ctx = { .kernel = writer->kernel_id, .width = insn->element * insn->count,
-				 .access = insn->access, .space = insn->space, .instruction = insn->form },
+				 .access = insn->access, .space = insn->space, .instruction = p->is_needless ? GPU_NEEDLESS : insn->form },
 			.kernel = writer->kernel,
 			.number = writer->accesses,
 			.opcode = insn->statement.opcode,
 			.file = p->lines.now.line ? ptx_file(writer->ptx, p->lines.now.file) : NULL,
 			.line = p->lines.now.line,
+			.tallies = p->block && p->block->loop ? &writer->tallies : NULL,
 		},
 		.index = index,
 		.value = value_of(insn, after),
@@ -311,8 +319,19 @@ static void put_blocks(const struct planner *p, const char *blocks)
 		fputs(blocks, p->out);
 }
 
+/* Its text is filled in later, when all the tallies are known. */
+static void plan_lap(struct planner *p, struct token start, struct edits *edits)
+{
+	while (p->block && p->block->end <= start.at)
+		p->block++;
+	if (!p->block || !p->block->loop || p->block == p->lapped)
+		return;
+	p->lapped = p->block;
+	*vec_push(edits->all) = (struct edit){ start, NULL };
+}
+
 /* Addresses are taken beforehand in any case, for a load may overwrite its own. */
-static void plan_access(struct planner *p, struct token opcode, struct edits *edits)
+static void plan_access(struct planner *p, struct token start, struct edits *edits)
 {
 	char *before = blocks_for(p, false), *after = blocks_for(p, true);
 	struct text text;
@@ -323,9 +342,7 @@ static void plan_access(struct planner *p, struct token opcode, struct edits *ed
 			put_address(p, index);
 		put_blocks(p, before);
 		fputc('\t', p->out);
-		*vec_push(edits->all) =
-			(struct edit){ { p->guard.length ? p->guard.at : opcode.at, 0 },
-				       text_close(&text) };
+		*vec_push(edits->all) = (struct edit){ start, text_close(&text) };
 	}
 	if (*after) {
 		fputs(";\n", p->out = text_open(&text));
@@ -336,27 +353,52 @@ static void plan_access(struct planner *p, struct token opcode, struct edits *ed
 	free(after);
 }
 
+/* @token is an opcode, or a label's colon. Returns the last token that has been dealt with. */
+static struct token plan_statement(struct planner *p, struct token token, struct edits *edits)
+{
+	struct token start = { p->guard.length ? p->guard.at : token.at, 0 };
+	struct statement whole;
+
+	p->is_needless = is_needless_load(&p->run, p->function, token, p->guard.length);
+	if (*token.at == ':' || !ptx_statement(token, &whole) || whole.end.at >= p->function->end)
+		return token;
+	if (access_decode(token, &p->insn) == ACCESS_SEEN) {
+		p->writer->accesses++;
+		plan_lap(p, start, edits);
+		plan_access(p, start, edits);
+	}
+	return (struct token){ whole.end.at, 0 };
+}
+
 struct edits sites_plan(struct site_writer *writer, const struct ptx_function *function,
 			unsigned int traits)
 {
-	struct planner p = { writer, registers_find(function),
+	struct planner p = { writer, function, registers_find(function),
 			     .keeps_carry = traits & TRAIT_CARRY };
 	struct token token = { function->body, 0 };
 	struct edits edits = { 0 };
+	char *start;
 
-	*vec_push(edits.all) = (struct edit){ token, must(strdup(DECLARATIONS)) };
+	if (function->is_kernel && writer->may_tally && blocks_find(&p.blocks, function))
+		p.block = p.blocks.all.at;
+	*vec_push(edits.all) = (struct edit){ token, NULL };
 	while ((token = ptx_next(token)).at < function->end) {
-		if (*token.at == '@' || *token.at == ';') {
+		if (*token.at == '@' || *token.at == ';')
 			p.guard = (struct token){ token.at, *token.at == '@' };
-		} else if (token_is(token, ".loc")) {
+		else if (token_is(token, ".loc"))
 			lines_read(&p.lines, writer->ptx, token);
-		} else if (access_decode(token, &p.insn) == ACCESS_SEEN &&
-			   p.insn.statement.end.at < function->end) {
-			writer->accesses++;
-			plan_access(&p, token, &edits);
-			token = (struct token){ p.insn.statement.end.at, 0 };
-		}
+		else if (*token.at == ':' || token_is(token, "bra") || token_is(token, "call") ||
+			 (isalpha((unsigned char)*token.at) && memchr(token.at, '.', token.length)))
+			token = plan_statement(&p, token, &edits);
 	}
+
+	start = p.block && writer->tallies.count ? tallies_start(&writer->tallies) : NULL;
+	edits.all.at->text = xasprintf("%s%s", DECLARATIONS, start ?: "");
+	vec_for_each(edit, edits.all)
+		if (!edit->text)
+			edit->text = start ? tallies_lap(&writer->tallies) : must(strdup(""));
+	free(start);
+	blocks_free(&p.blocks);
 	free(p.lines.inlined.at);
 	registers_free(p.registers);
 	return edits;

@@ -6,6 +6,7 @@
 #include <gpumap/probe_context.h>
 
 #include "rejoin.h"
+#include "tallies.h"
 
 /* One access, as far as it is the same each time. */
 struct access_site {
@@ -15,6 +16,7 @@ struct access_site {
 	const char *opcode;
 	const char *file; /* NULL with no line information */
 	unsigned long line;
+	struct tallies *tallies; /* that its code may use, or NULL */
 };
 
 struct access_probe {
@@ -41,6 +43,8 @@ struct site_writer {
 	struct access_probe *const *probes; /* up to a NULL */
 	unsigned int accesses; /* so far */
 	bool calls; /* some access calls a probe's function */
+	bool may_tally; /* every thread gets to the kernel's end */
+	struct tallies tallies; /* to be settled there, and freed */
 };
 
 /* The changes to @function's body, as rejoin_plan() gives them. @traits are its own. */

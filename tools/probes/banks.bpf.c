@@ -48,7 +48,7 @@ int on_access(struct gpu_ctx *ctx)
 	__u64 pass, item = ctx->address / size, counts, rivals, wave, starts, request;
 	struct waves *waves;
 
-	if (ctx->space != GPU_SHARED)
+	if (ctx->space != GPU_SHARED || ctx->instruction == GPU_NEEDLESS)
 		return 0;
 	if (size > WORD && ctx->instruction == GPU_PLAIN && ctx->access == GPU_LOAD)
 		lanes <<= is_paired(ctx->address, lane);

@@ -28,8 +28,9 @@ $(O)/lib/gpumap/%.bpf.c: tools/%.bpf.c
 $(O)/lib/gpumap/include/%.h: trampoline/include/%.h
 	@install -D -m 644 $< $@
 
-# A program with something for them to find.
-all: $(if $(NVCC),$(O)/examples/mandelbrot)
+# Programs with something for them to find.
+FAULTY := $(O)/examples/mandelbrot $(O)/examples/softmax
+all: $(if $(NVCC),$(FAULTY))
 
-$(O)/examples/mandelbrot: tools/examples/mandelbrot.cu
-	$(call step,NVCC) $(NVCC) $< -o $@
+$(FAULTY): $(O)/examples/%: tools/examples/%.cu
+	$(call step,NVCC) $(NVCC) -lineinfo $< -o $@

@@ -33,14 +33,18 @@ SEC("kprobe.memory/*")
 int on_access(struct gpu_ctx *ctx)
 {
 	struct place place = { ctx->kernel, ctx->access, ctx->width, ctx->site };
-	__u64 requests, moved, used;
+	__u64 requests, moved, used, turn = 0;
 	struct traffic *traffic;
 
-	if (ctx->space != GPU_GLOBAL)
+	if (ctx->space != GPU_GLOBAL || ctx->instruction == GPU_NEEDLESS)
 		return 0;
+	/* Lanes that load or store the same word are served together. Atomics take turns. */
+	if (ctx->access == GPU_ATOMIC)
+		turn = __builtin_popcount(gpu_lanes_with(ctx->address) &
+					  ((1U << bpf_get_lane_id()) - 1));
 	requests = gpu_first_with(0);
-	moved = gpu_first_with(ctx->address / SECTOR) * SECTOR;
-	used = gpu_first_with(ctx->address) * ctx->width;
+	moved = gpu_first_with(ctx->address / SECTOR | turn << 59) * SECTOR;
+	used = (ctx->access == GPU_ATOMIC ? 1 : gpu_first_with(ctx->address)) * ctx->width;
 
 	traffic = gpu_map_entry(&accesses, &place);
 	if (!traffic)

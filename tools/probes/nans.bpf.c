@@ -53,16 +53,16 @@ static __always_inline void record(const struct gpu_ctx *ctx, __u64 nans, __u64 
 
 static __always_inline void check(const struct gpu_ctx *ctx, enum gpu_type type)
 {
-	const unsigned int size = gpu_float_size(type);
-	__u64 nans = 0, infinities = 0;
+	__u64 nans = 0, nonfinite = 0;
 
+	/* Each word's bits go to other places, so that one count serves for all. */
 #pragma unroll
-	for (unsigned int i = 0; i < sizeof(ctx->value) / size; i++) {
-		nans += gpu_is_nan(type, gpu_value_at(ctx, size, i));
-		infinities += gpu_is_inf(type, gpu_value_at(ctx, size, i));
+	for (int i = 0; i < GPU_VALUE_WORDS; i++) {
+		nans |= gpu_nans_in(type, ctx->value[i]) >> i;
+		nonfinite |= gpu_nonfinite_in(type, ctx->value[i]) >> i;
 	}
-	if (nans || infinities)
-		record(ctx, nans, infinities);
+	if (nonfinite)
+		record(ctx, __builtin_popcountll(nans), __builtin_popcountll(nonfinite ^ nans));
 }
 
 SEC("kprobe.memory/*")
@@ -74,14 +74,8 @@ int on_store(struct gpu_ctx *ctx)
 
 	if (ctx->space != GPU_GLOBAL || !ctx->value_size)
 		return 0;
-	if (type == GPU_HALF)
-		check(ctx, GPU_HALF);
-	else if (type == GPU_BFLOAT16)
-		check(ctx, GPU_BFLOAT16);
-	else if (type == GPU_FLOAT)
-		check(ctx, GPU_FLOAT);
-	else if (type == GPU_DOUBLE)
-		check(ctx, GPU_DOUBLE);
+	if (gpu_float_size(type))
+		check(ctx, type);
 	else if (type == GPU_UNTYPED && (bytes = bpf_map_lookup_elem(&unchecked, &zero)))
 		__sync_fetch_and_add(bytes, ctx->width);
 	return 0;

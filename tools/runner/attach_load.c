@@ -230,6 +230,7 @@ static struct cache_key key_for(const struct attacher *attacher, const struct lo
 		mix_text(&key, attacher->obj->programs.at[i].targets);
 		mix_text(&key, attacher->code[i]);
 	}
+	memory_probes_mix(attacher->obj, &key);
 	bundle_for_each(part, load->source) {
 		if (part.kind == PART_WANTED)
 			continue;

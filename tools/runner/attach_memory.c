@@ -9,8 +9,12 @@
 #include "tools/bpf/emit.h"
 #include "tools/image/context.h"
 
-/* Of a module's code in line, which the driver takes some seconds to compile. Later accesses call. */
-#define INLINE_BYTES (16 << 20)
+/*
+ * Of a module's code in line, which the driver compiles at a few seconds a megabyte. Past the first
+ * limit, further kernels call a function at each access. Past the second, so does the rest of a kernel.
+ */
+#define INLINE_BYTES (12 << 20)
+#define MOST_INLINE_BYTES (24 << 20)
 
 struct memory_probes {
 	struct attacher *attacher;
@@ -18,6 +22,7 @@ struct memory_probes {
 	size_t inlined; /* bytes */
 	const struct ptx_function *kernel; /* of the last site */
 	uint64_t version; /* a hash of its text */
+	size_t limit; /* for it, on @inlined */
 };
 
 /* The data of a PART_SITE, before its text. */
@@ -60,13 +65,8 @@ static gpu_site_t name_site(struct memory_probes *probes, const struct access_si
 			     xasprintf("%s:%lu", site->file, site->line) :
 			     xasprintf("%.*s, access %u: %s", (int)strcspn(kernel->function, "<"),
 				       kernel->function, site->number, site->opcode);
-	struct site_note note = { .kernel = kernel->id };
+	struct site_note note = { .kernel = kernel->id, .version = probes->version };
 
-	if (site->kernel != probes->kernel)
-		probes->version =
-			XXH3_64bits(site->kernel->start, site->kernel->end - site->kernel->start);
-	probes->kernel = site->kernel;
-	note.version = probes->version;
 	note.id = XXH3_64bits_withSeed(text, strlen(text), note.version);
 	kernels_add_site(&attacher->kernels, note.kernel, note.version, note.id, text);
 	add_note(attacher, PART_SITE, (struct blob){ &note, sizeof(note) },
@@ -87,17 +87,28 @@ static void choose_givens(struct givens *givens)
 	memset(givens->mask.value, 0, givens->ctx.value_size);
 }
 
+static void enter_kernel(struct memory_probes *probes, const struct ptx_function *kernel)
+{
+	probes->kernel = kernel;
+	probes->version = XXH3_64bits(kernel->start, kernel->end - kernel->start);
+	probes->limit = probes->inlined < INLINE_BYTES ? MOST_INLINE_BYTES : 0;
+}
+
 static char *code_at(const struct access_probe *probe, struct access_site *site, bool *defers)
 {
 	struct memory_probes *probes = probe->arg;
 	const struct object *obj = probes->attacher->obj;
-	struct givens givens = { .place = probes->inlined < INLINE_BYTES ? place : NULL,
-				 .arg = probes->attacher };
+	struct givens givens = { .arg = probes->attacher };
 	char *code;
 
+	if (site->kernel != probes->kernel)
+		enter_kernel(probes, site->kernel);
+	givens.place = probes->inlined < probes->limit ? place : NULL;
 	if (probe->words >> WORD_OF(site) & 1)
 		site->ctx.site = name_site(probes, site);
 	givens.ctx = site->ctx;
+	/* A probe that ends its thread would leave them unsettled. */
+	givens.tallies = obj->unsafe ? NULL : site->tallies;
 	choose_givens(&givens);
 	code = emit_site(obj, &obj->programs.at[probe->number], &givens, defers);
 	probes->inlined += code ? strlen(code) : 0;
@@ -142,6 +153,14 @@ void memory_probes_choose(struct memory_probes *probes, size_t index, struct ins
 	for (last = insert->access; *last;)
 		last++;
 	*last = &probes->all[index];
+}
+
+void memory_probes_mix(const struct object *obj, struct cache_key *key)
+{
+	cache_mix(key, &obj->unsafe, sizeof(obj->unsafe));
+	vec_for_each(map, obj->maps)
+		if (map->read_only && map->initial)
+			cache_mix(key, map->initial, map->value_size);
 }
 
 int memory_notes_save(struct attacher *attacher, int fd)

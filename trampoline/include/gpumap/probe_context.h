@@ -48,6 +48,7 @@ enum gpu_instruction {
 	GPU_PLAIN = 1, /* ld, st, atom or red */
 	GPU_ASYNC_COPY, /* either half of a cp.async */
 	GPU_MATRIX_ROW, /* of an ldmatrix or an stmatrix */
+	GPU_NEEDLESS, /* an ld that the compiler would drop: a repeat, or one whose result is unused */
 };
 
 /* How a finished kernel's time was taken. */

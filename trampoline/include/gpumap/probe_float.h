@@ -57,6 +57,33 @@ __GPU_INLINE int gpu_is_inf(enum gpu_type type, unsigned long long bits)
 	return gpu_float_abs(type, bits) == __gpu_sign(type) - __gpu_least(type);
 }
 
+/* @bits, in each of the numbers that a word has room for. */
+__GPU_INLINE unsigned long long __gpu_each(enum gpu_type type, unsigned long long bits)
+{
+	return bits * (type == GPU_DOUBLE ? 1 : type == GPU_FLOAT ? 0x100000001 : 0x1000100010001);
+}
+
+/* The signs of the numbers in @word whose bits, with no sign, are within @gap of the largest. */
+__GPU_INLINE unsigned long long __gpu_topmost(enum gpu_type type, unsigned long long word,
+					      unsigned long long gap)
+{
+	unsigned long long signs = __gpu_each(type, __gpu_sign(type));
+
+	return ((word & ~signs) + __gpu_each(type, gap)) & signs;
+}
+
+/* These take a word of ctx->value, with all its numbers at once, and set one bit for each NaN. */
+__GPU_INLINE unsigned long long gpu_nans_in(enum gpu_type type, unsigned long long word)
+{
+	return __gpu_topmost(type, word, __gpu_least(type) - 1);
+}
+
+/* Or for each NaN and each infinity. */
+__GPU_INLINE unsigned long long gpu_nonfinite_in(enum gpu_type type, unsigned long long word)
+{
+	return __gpu_topmost(type, word, __gpu_least(type));
+}
+
 __GPU_INLINE enum gpu_class gpu_float_class(enum gpu_type type, unsigned long long bits)
 {
 	return gpu_is_nan(type, bits)			      ? GPU_NAN :
