@@ -35,7 +35,7 @@ struct hash {
 	bool deletes; /* without any, a key's value can be replaced with no lock */
 };
 
-/* A key of one word need never be in memory. */
+/* A key of one word need never be in memory, and takes no loop, which ptxas would not fold away. */
 struct hash_key {
 	uint64_t first;
 	const void *bytes;
@@ -63,24 +63,19 @@ GPUMAP_FN void *hash_value(const struct hash *hash, struct gpumap_hash_slot *slo
 	return slot->words + hash_words(hash->key_size);
 }
 
-GPUMAP_FN uint64_t hash_key_word(const struct hash *hash, struct hash_key key, uint32_t index)
-{
-	return index ? word_of(key.bytes, hash->key_size, index) : key.first;
-}
-
 /*
  * A slot's tag while it has @key. A key of 4 bytes or fewer is in it whole. The last step multiplies
  * by the golden ratio, which gives consecutive keys homes of their own.
  */
 GPUMAP_FN uint64_t hash_tag(const struct hash *hash, struct hash_key key)
 {
-	uint64_t mix = 0;
+	uint64_t mix = key.first * 0x9e3779b97f4a7c15;
 
 	if (hash->key_size <= 4)
 		return (uint64_t)((uint32_t)key.first * 0x9e3779b1) << 32 | GPUMAP_HASH_LIVE;
-	for (uint32_t i = 0; i < hash_words(hash->key_size); i++) {
+	for (uint32_t i = 1; i < hash_words(hash->key_size); i++) {
 		mix = (mix ^ mix >> 32) * 0xd6e8feb86659fd93;
-		mix = (mix ^ hash_key_word(hash, key, i)) * 0x9e3779b97f4a7c15;
+		mix = (mix ^ word_of(key.bytes, hash->key_size, i)) * 0x9e3779b97f4a7c15;
 	}
 	return (mix & ~GPUMAP_HASH_TAKEN) | GPUMAP_HASH_LIVE;
 }
@@ -95,8 +90,10 @@ GPUMAP_FN bool hash_holds(const struct hash *hash, const struct gpumap_hash_slot
 {
 	if ((load_acquire(&slot->tag) & ~GPUMAP_HASH_TAKEN) != tag)
 		return false;
-	for (uint32_t i = 0; hash->key_size > 4 && i < hash_words(hash->key_size); i++)
-		if (gpumap_load(&slot->words[i]) != hash_key_word(hash, key, i))
+	if (hash->key_size > 4 && gpumap_load(&slot->words[0]) != key.first)
+		return false;
+	for (uint32_t i = 1; i < hash_words(hash->key_size); i++)
+		if (gpumap_load(&slot->words[i]) != word_of(key.bytes, hash->key_size, i))
 			return false;
 	return true;
 }
@@ -160,8 +157,9 @@ GPUMAP_FN int hash_insert(const struct hash *hash, uint64_t tag, struct hash_key
 		gpumap_store(&hash_slot(hash, hash_home(hash, tag))->home,
 			     (uint64_t)*reach * GPUMAP_HASH_REACH | GPUMAP_HASH_LOCKED);
 	}
-	for (uint32_t i = 0; i < hash_words(hash->key_size); i++)
-		gpumap_store(&slot->words[i], hash_key_word(hash, key, i));
+	gpumap_store(&slot->words[0], key.first);
+	for (uint32_t i = 1; i < hash_words(hash->key_size); i++)
+		gpumap_store(&slot->words[i], word_of(key.bytes, hash->key_size, i));
 	gpumap_array_copy(hash_value(hash, slot), value, hash->value_size);
 	own_store_release(&slot->tag, tag);
 	return 0;

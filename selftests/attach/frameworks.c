@@ -178,8 +178,49 @@ TEST_F_TIMEOUT(python, launch_probes_see_the_launches_that_the_profiler_sees, SL
 	json_object_object_foreach(profile, name, seen)
 		EXPECT_EQ(number_at(seen, "/launches"),
 			  sum_for(entries_of(&o, "launches"), name, "after"))
-		TH_LOG("%s", name);
+	TH_LOG("%s", name);
 	EXPECT_NO_PROBLEM(o);
+}
+
+/* CUPTI's times also have the GPU's work to start a kernel and to end it. */
+static void check_times(struct __test_metadata *_metadata, const char *workload, bool tells_each)
+{
+	struct outcome o = shell(
+		"PROFILE=$TMP/profile gpumap run --json kerneltop -- ./workloads.py %s", workload);
+	json_object *entries = entries_of(&o, "kernels"), *profile = profiled_kernels();
+	int64_t all_launches = 0, all_ours = 0, all_theirs = 0;
+
+	if (o.status == UNSUPPORTED)
+		SKIP(return, "this machine lacks what `%s` needs", workload);
+	ASSERT_GE(length_of(entries), 12);
+	ASSERT_EQ(length_of(entries), json_object_object_length(profile));
+	json_object_object_foreach(profile, name, seen) {
+		int64_t launches = number_at(seen, "/launches"), theirs = number_at(seen, "/time");
+		int64_t ours = sum_for(entries, name, "time");
+
+		if (tells_each)
+			TH_LOG("note: %s: %ld ns by kerneltop, %ld by CUPTI", name, ours / launches,
+			       theirs / launches);
+		EXPECT_EQ(launches, sum_for(entries, name, "launches")) TH_LOG("%s", name);
+		EXPECT_LE(ours, theirs) TH_LOG("%s", name);
+		all_launches += launches;
+		all_ours += ours;
+		all_theirs += theirs;
+	}
+	TH_LOG("note: %ld launches: %ld ns by kerneltop, %ld by CUPTI", all_launches, all_ours,
+	       all_theirs);
+	EXPECT_GE(all_ours, all_theirs - 2500 * all_launches);
+	EXPECT_NO_PROBLEM(o);
+}
+
+TEST_F_TIMEOUT(python, times_of_known_kernels_are_just_under_cuptis, 3600)
+{
+	check_times(_metadata, "spins", true);
+}
+
+TEST_F_TIMEOUT(python, times_of_models_are_just_under_cuptis, SLOW)
+{
+	check_times(_metadata, "models train-eager decode-graph", false);
 }
 
 TEST_F_TIMEOUT(python, the_workers_of_torchrun_feed_one_report, SLOW)

@@ -117,7 +117,8 @@ static void splice_all(struct cubin *cubin, bool every_lane)
 	sass_exit(&stub.code, PT);
 	vec_for_each(kernel, cubin->kernels)
 		if (splice_check_kernel(cubin, kernel) > 0)
-			splice_kernel(cubin, kernel, &(struct stubs){ { stub, stub } }, 1);
+			splice_kernel(cubin, kernel,
+				      &(struct stubs){ { stub, stub }, .timed_for = 1 }, 1);
 	free(stub.code.at);
 }
 

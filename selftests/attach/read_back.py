@@ -89,19 +89,34 @@ def uniforms_written(insn):
     return written
 
 
-def check_alone(code, first):
+def check_alone(code, first, end):
     """Lanes that stay behind must find the warp's state as it was."""
-    path = [code[at] for at in reach(code, first)]
+    path = [code[at] for at in reach(code, first, end)]
     assert not [insn for insn in path if insn.name.startswith(LETS_OTHERS_RUN)]
     last_drain = max(at for at, insn in enumerate(path) if insn[:2] == ("@!PT ", "STL"))
     written = set().union(*map(uniforms_written, path[:last_drain]))
     restored = set().union(*map(uniforms_written, path[last_drain:]))
     assert written <= restored, f"{written - restored} are not restored"
     # Lanes may leave before anything is changed, and after all is put back.
-    home = next(at for at, insn in enumerate(path) if insn.name == "LDC")
-    assert [at for at, insn in enumerate(path) if insn.name == "EXIT" and at > home] == [
-        len(path) - 1
+    leaving = [
+        at for at, insn in enumerate(path) if insn.name == "EXIT" or 0 < (insn.target or 0) < end
     ]
+    assert leaving[-1] == len(path) - 1
+    assert not any(map(uniforms_written, path[: max([0, *leaving[:-1]])]))
+
+
+def check_notes(path):
+    """Any lanes may run them together."""
+    assert not [insn for insn in path if insn.target or "UR" in insn.operands]
+    writes = [
+        insn.name.replace("REDG", "RED").removesuffix(".SYS")
+        for insn in path
+        if insn.name.startswith(("RED", "STG"))
+    ]
+    add, most = "RED.E.ADD.64.STRONG.GPU", "RED.E.MAX.64.STRONG.GPU"
+    assert writes == [most, add, "STG.E.128", "STG.E.128", "STG.E.64", "STG.E.128", add, add], (
+        writes
+    )
 
 
 def check(bare, spliced):
@@ -110,14 +125,17 @@ def check(bare, spliced):
     start, *leaving = changed
     assert leaving == old_exits and old[start].operands.startswith("R1,"), changed
     assert all(code[at].name == "BRA" and code[at].guard == old[at].guard for at in changed)
-    assert {code[at].target for at in leaving} == {len(old)}
+    (way_out,) = {code[at].target for at in leaving}
     assert exits == [at for at, insn in enumerate(code) if insn.name == "EXIT"]
 
     entry = reach(code, code[start].target, len(old))
     assert {code[at].target for at in entry if 0 < (code[at].target or 0) < len(old)} == {start + 1}
-    way_out = reach(code, len(old))
-    assert way_out[0] == len(old) and not set(way_out) & set(entry)
-    check_alone(code, next(code[at].target for at in way_out if code[at].name == "BRA"))
+    assert way_out >= len(old) and not set(reach(code, way_out)) & set(entry)
+    forks = [code[at].target for at in reach(code, way_out, way_out) if code[at].name == "BRA"]
+    if forks:
+        check_alone(code, forks[0], way_out)
+    if way_out > len(old) or not forks:
+        check_notes([code[at] for at in reach(code, len(old))])
 
     used = [int(n) for insn in code for n in re.findall(r"\bR(\d+)", insn.operands)]
     assert max(used) < registers - RESERVED_REGISTERS

@@ -12,6 +12,8 @@ import json
 import math
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -122,18 +124,14 @@ def take_steps(names: list[str]) -> None:
     report(numpy.concatenate(results))
 
 
-def models() -> None:
-    """Those that the other arguments name. Writes what torch.profiler saw to $PROFILE, if set."""
-    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    torch = need("torch")
-    need("torchvision")
-    torch.use_deterministic_algorithms(True)
-    path = os.environ.get("PROFILE")
+def profiled(work: Callable[[], None]) -> None:
+    """Writes what torch.profiler saw to $PROFILE, if that is set."""
+    torch, path = need("torch"), os.environ.get("PROFILE")
     if not path:
-        take_steps(sys.argv[2:])
+        work()
         return
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as p:
-        take_steps(sys.argv[2:])
+        work()
     p.export_chrome_trace(path)
     with open(path, encoding="utf-8") as file:
         events = json.load(file)["traceEvents"]
@@ -144,6 +142,55 @@ def models() -> None:
             kernels[e["name"]].update(launches=1, threads=threads, time=round(1e3 * e["dur"]))
     with open(path, "w", encoding="utf-8") as file:
         json.dump({"type": "profile", "kernels": kernels}, file)
+
+
+def models() -> None:
+    """Those that the other arguments name."""
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    need("torch").use_deterministic_algorithms(True)
+    need("torchvision")
+    profiled(lambda: take_steps(sys.argv[2:]))
+
+
+SPIN = """
+__device__ long now() { long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); return t; }
+#define SPIN(name, us) \\
+    extern "C" __global__ void name() { for (long t = now(); now() - t < us * 1000;); }
+"""
+
+
+def spins() -> None:
+    """Kernels of 2, 5, 20 and 200 us: on a stream, in a graph, and from four threads' streams."""
+    cupy = need("cupy")
+    lengths, ways = (2, 5, 20, 200), ("stream", "graph", "threads")
+    module = cupy.RawModule(
+        code=SPIN + "".join(f"SPIN({way}_{us}, {us})\n" for way in ways for us in lengths)
+    )
+    kernels = {way: [module.get_function(f"{way}_{us}") for us in lengths] for way in ways}
+
+    def launch(way: str) -> Any:
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            if way == "graph":
+                stream.begin_capture()
+            for kernel in kernels[way] * 25:
+                kernel((8,), (128,), ())
+            return stream.end_capture() if way == "graph" else stream.synchronize()
+
+    def work() -> None:
+        graph = launch("graph")
+        for _ in range(int(os.environ.get("SPIN_ROUNDS", "8"))):
+            launch("stream")
+            graph.launch()
+            cupy.cuda.Device().synchronize()
+            threads = [threading.Thread(target=launch, args=["threads"]) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+            time.sleep(0.05)
+
+    profiled(work)
+    print("checksum 0")
 
 
 def worker() -> None:
@@ -160,6 +207,7 @@ WORKLOADS: dict[str, Callable[[], None]] = {
     "attention": cudnn_attention,
     "jax": jax_function,
     "models": models,
+    "spins": spins,
     "worker": worker,
 }
 

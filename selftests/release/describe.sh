@@ -21,7 +21,7 @@ describe_headers() (
 	# The constants of arch*.h and call.h tune their code.
 	"${clang[@]}" -E -dD "$tmp/includes" | awk '
 		$1 == "#" { wanted = $3 ~ /gpumap(\.h|\/)/ && $3 !~ /\/(arch[a-z_]*|call)\.h/ }
-		wanted && $1 == "#define" && NF > 2 && $2 ~ /^[A-Z_0-9]+$/ && $2 != "GPUMAP_API" {
+		wanted && $1 == "#define" && NF > 2 && $2 ~ /^[A-Z][A-Z_0-9]*$/ && $2 != "GPUMAP_API" {
 			print ($3 ~ /^_IO/ ? "IOCTL(" : "VALUE(") $2 ");" }' >"$tmp/statements" &&
 		"${clang[@]}" -fsyntax-only -Xclang -ast-dump=json "$tmp/includes" |
 		jq -rf "$here/headers.jq" >>"$tmp/statements" &&

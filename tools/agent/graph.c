@@ -142,7 +142,8 @@ static void meet_conditional(void)
 	if (context)
 		tables_fill(context, NULL, NULL);
 	if (runner_wants() & WANTS_LAUNCH_PROBES)
-		report_problem("launch probes miss the kernels inside a graph's conditional node");
+		report_problem("launch probes miss the kernels inside a graph's conditional node, "
+			       "and kernel/ probes may lack their times");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its graphs */

@@ -97,7 +97,8 @@ static void collect_if_due(struct bracket *bracket, bool is_graph)
 	     __atomic_add_fetch(launches, 1, __ATOMIC_RELAXED) < LAUNCHES_TO_COLLECT) ||
 	    stream_is_capturing(bracket->queue.stream))
 		return;
-	__atomic_store_n(launches, 0, __ATOMIC_RELAXED);
+	/* Nobody has counted a graph's kernels, so the launch after it collects too. */
+	__atomic_store_n(launches, is_graph ? LAUNCHES_TO_COLLECT : 0, __ATOMIC_RELAXED);
 	launch_beside(&bracket->queue, NULL, NULL);
 }
 

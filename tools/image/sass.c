@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: MIT
-/*
- * An instruction has its opcode in bits 0-11, its guard in 12-15, its result in 16-23, its first
- * operand in 24-31, and its second from 32. The GPU has no interlocks. So bits 105 and up say how many
- * cycles the next instruction must wait, which scoreboard a slow one holds until it has written its
- * result and which until it has read its operands, and which scoreboards it waits for itself.
- */
+/* sass_forms.h says how an instruction is laid out. */
 #include <string.h>
 
-#include "sass.h"
+#include "sass_forms.h"
 
 #define GUARD 12, 4
 #define RESULT 16, 8
@@ -22,23 +17,9 @@
 
 #define URZ 63
 #define UPT 7
-#define STACK_TOP 0x28 /* in constant bank 0 */
 #define LONGEST_PROLOGUE 32
 #define UNIFORMS_AT_ONCE 16
 #define FIRST_SCRATCH 4
-
-/* Cycles until a result can be used: in a register, in a predicate, and as a scoreboard. */
-#define REGISTER_STALL 6
-#define PREDICATE_STALL 15
-#define SCOREBOARD_STALL 2
-
-enum timing {
-	FIXED = 077,
-	WRITES_LATE = 010, /* holds scoreboard 0 for its result and 1 for its operands */
-	READS_LATE = 017,
-};
-
-#define ALL_SCOREBOARDS 077
 
 void sass_set(struct sass *insn, unsigned int first, unsigned int bits, uint64_t value)
 {
@@ -99,6 +80,11 @@ int sass_bank(struct sass insn)
 	bool has_one = opcode == SASS_LDC || (opcode < SASS_NOP && (form == 3 || form == 5));
 
 	return has_one ? (int)sass_field(insn, CONSTANT_BANK) : -1;
+}
+
+unsigned int sass_constant_offset(struct sass insn)
+{
+	return sass_field(insn, CONSTANT_OFFSET);
 }
 
 void sass_move_constant(struct sass *insn, unsigned int bank, unsigned int further)
@@ -178,9 +164,8 @@ size_t sass_append(struct sass_code *code, const struct sass *insns, size_t coun
 	return first;
 }
 
-/* With no @waits, the caller vouches that it needs nothing that is still under way. */
-static size_t put_waiting(struct sass_code *code, struct sass insn, unsigned int stall,
-			  enum timing timing, unsigned int waits)
+size_t sass_schedule(struct sass_code *code, struct sass insn, unsigned int stall,
+		     enum timing timing, unsigned int waits)
 {
 	sass_set(&insn, STALL, stall);
 	sass_set(&insn, KEEP_WARP, stall < 12);
@@ -191,26 +176,7 @@ static size_t put_waiting(struct sass_code *code, struct sass insn, unsigned int
 
 static size_t put(struct sass_code *code, struct sass insn, unsigned int stall, enum timing timing)
 {
-	return put_waiting(code, insn, stall, timing, ALL_SCOREBOARDS);
-}
-
-static struct sass form(unsigned int opcode, unsigned int result, unsigned int first,
-			uint32_t second, uint64_t high)
-{
-	return (struct sass){ opcode | PT << 12 | result << 16 | (uint64_t)first << 24 |
-				      (uint64_t)second << 32,
-			      high };
-}
-
-static struct sass guarded(struct sass insn, unsigned int guard)
-{
-	sass_set(&insn, GUARD, guard);
-	return insn;
-}
-
-static struct sass flow(unsigned int opcode, unsigned int guard)
-{
-	return guarded(form(0x800 | opcode, 0, 0, 0, PT << 23), guard);
+	return sass_schedule(code, insn, stall, timing, FOR_ALL);
 }
 
 size_t sass_branch(struct sass_code *code, unsigned int guard, size_t target)
@@ -231,23 +197,13 @@ void sass_wait(struct sass_code *code)
 	put(code, form(0x800 | SASS_NOP, 0, 0, 0, 0), 1, FIXED);
 }
 
-static uint64_t size_field(unsigned int bytes)
-{
-	return (bytes == 1 ? 0 : bytes == 2 ? 2 : bytes == 4 ? 4 : 5) << 9;
-}
-
-static struct sass store(unsigned int offset, unsigned int from, unsigned int bytes)
-{
-	return form(0x387, 0, STACK_POINTER, from | offset << 8, 0x100000 | size_field(bytes));
-}
-
 /*
  * ptxas gives a store no scoreboard if only an EXIT follows it. Stores read their operands in order,
  * so this waits for one more, which no lane makes. Those to a surface have a queue of their own.
  */
 void sass_drain(struct sass_code *code, bool surfaces)
 {
-	put(code, guarded(store(0, RZ, 4), NOT | PT), PREDICATE_STALL, READS_LATE);
+	put(code, guarded(stl(0, RZ, 4), NOT | PT), PREDICATE_STALL, READS_LATE);
 	if (surfaces)
 		put(code, form(0x992, 0, 0, 0, 0x8000), REGISTER_STALL, READS_LATE); /* MEMBAR */
 	sass_wait(code);
@@ -267,8 +223,12 @@ void sass_clear_barrier(struct sass_code *code, unsigned int barrier)
 void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int offset,
 			unsigned int bytes)
 {
-	put(code, form(0xa00 | SASS_LDC, to, RZ, offset << 6, size_field(bytes)), SCOREBOARD_STALL,
-	    WRITES_LATE);
+	put(code, ldc(to, 0, offset, bytes), SCOREBOARD_STALL, WRITES_LATE);
+}
+
+void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned int offset)
+{
+	put(code, ldc(RZ, bank, offset, 4), 1, FIXED);
 }
 
 void sass_set_stack(struct sass_code *code, unsigned int bytes)
@@ -281,25 +241,27 @@ void sass_set_stack(struct sass_code *code, unsigned int bytes)
 
 void sass_move(struct sass_code *code, unsigned int to, uint32_t value)
 {
-	put(code, form(0x802, to, 0, value, 0xf00), REGISTER_STALL, FIXED);
+	put(code, mov(to, value), REGISTER_STALL, FIXED);
 }
 
 void sass_read_special(struct sass_code *code, unsigned int to, enum sass_special special)
 {
-	put(code, form(0x919, to, 0, 0, special << 8), SCOREBOARD_STALL, WRITES_LATE);
+	put(code, s2r(to, special), SCOREBOARD_STALL, WRITES_LATE);
+}
+
+void sass_read_timer(struct sass_code *code, unsigned int to)
+{
+	put(code, read_timer(to), PREDICATE_STALL, FIXED);
 }
 
 void sass_active_lanes(struct sass_code *code, unsigned int to)
 {
-	put(code, form(0x806, to, 0, 0, 0x038e0100), PREDICATE_STALL, FIXED); /* VOTE.ANY */
+	put(code, active_lanes(to), PREDICATE_STALL, FIXED);
 }
 
 void sass_test(struct sass_code *code, unsigned int a, unsigned int b)
 {
-	unsigned int table = b == RZ ? 0x0f : 0xc0;
-
-	put(code, form(0x212, RZ, a, b, 0x078000ff | table << 8), PREDICATE_STALL,
-	    FIXED); /* LOP3 */
+	put(code, lop3(0, RZ, b == RZ ? NOT_A : A_AND_B, a, b, RZ), PREDICATE_STALL, FIXED);
 }
 
 void sass_to_predicates(struct sass_code *code, unsigned int from)
@@ -309,17 +271,33 @@ void sass_to_predicates(struct sass_code *code, unsigned int from)
 
 void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes)
 {
-	put(code, store(offset, from, bytes), SCOREBOARD_STALL, READS_LATE);
+	put(code, stl(offset, from, bytes), SCOREBOARD_STALL, READS_LATE);
 }
 
-static struct sass load(unsigned int to, unsigned int offset)
+void sass_copy_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,
+			unsigned int predicates)
 {
-	return form(0x983, to, STACK_POINTER, offset << 8, 0x100000 | size_field(4));
+	for_each_bit(number, predicates) /* PLOP3 */
+		put(code, form(0x81c, 0, 0, 0, 0x03f0f008 | number << 17 | number << 4),
+		    predicates >> number == 1 ? PREDICATE_STALL : 2, FIXED);
+	if (predicates) /* P2R */
+		put(code, form(0x803, first++, RZ, 0x7f, 0), REGISTER_STALL, FIXED);
+	for_each_bit(number, registers) /* MOV */
+		put(code, form(0xc02, first++, 0, number, 0x08000f00),
+		    registers >> number == 1 ? REGISTER_STALL : 2, FIXED);
 }
 
-void sass_load(struct sass_code *code, unsigned int to, unsigned int offset)
+void sass_return_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,
+			  unsigned int predicates)
 {
-	put(code, load(to, offset), SCOREBOARD_STALL, WRITES_LATE);
+	if (predicates)
+		sass_to_predicates(code, first++);
+	for_each_bit(number, predicates) /* VOTEU.ANY */
+		put(code, form(0x886, URZ, 0, 0, 0x100 | number << 17 | number << 23), 2, FIXED);
+	for_each_bit(number, registers) /* R2UR */
+		put(code, form(code->sm >= 90 ? 0x2ca : 0x3c2, number, first++, 0, 0xe0000), 2,
+		    code->sm >= 90 ? FIXED : WRITES_LATE);
+	put(code, form(0x800 | SASS_NOP, 0, 0, 0, 0), PREDICATE_STALL, FIXED);
 }
 
 /* Takes the lowest few out of *@registers. */
@@ -332,49 +310,28 @@ static uint64_t next_batch(uint64_t *registers)
 	return all ^ *registers;
 }
 
-void sass_save_uniforms(struct sass_code *code, unsigned int offset, uint64_t registers,
-			unsigned int predicates)
+void sass_save_uniforms(struct sass_code *code, uint64_t registers, unsigned int predicates)
 {
-	for_each_bit(number, predicates) /* PLOP3 */
-		put(code, form(0x81c, 0, 0, 0, 0x03f0f008 | number << 17 | number << 4),
-		    predicates >> number == 1 ? PREDICATE_STALL : 2, FIXED);
-	if (predicates) {
-		put(code, form(0x803, FIRST_SCRATCH, RZ, 0x7f, 0), REGISTER_STALL, FIXED); /* P2R */
-		sass_store(code, offset, FIRST_SCRATCH, 4);
-	}
-	while (registers) {
+	for (unsigned int word = 0; registers || predicates; predicates = 0) {
 		uint64_t batch = next_batch(&registers);
-		unsigned int end = FIRST_SCRATCH;
 
-		for_each_bit(number, batch) /* MOV */
-			put(code, form(0xc02, end++, 0, number, 0x08000f00),
-			    batch >> number == 1 ? REGISTER_STALL : 2, FIXED);
-		for (unsigned int from = FIRST_SCRATCH; from < end; from++)
-			put_waiting(code, store(offset += 4, from, 4), 4, READS_LATE, 0);
+		sass_copy_uniforms(code, FIRST_SCRATCH, batch, predicates);
+		for (unsigned int i = 0; i < uniform_words(batch, predicates); i++)
+			sass_schedule(code, stl(4 * word++, FIRST_SCRATCH + i, 4), 4, READS_LATE,
+				      FOR_NOTHING);
 	}
 }
 
-void sass_restore_uniforms(struct sass_code *code, unsigned int offset, uint64_t registers,
-			   unsigned int predicates)
+void sass_restore_uniforms(struct sass_code *code, uint64_t registers, unsigned int predicates)
 {
-	if (predicates) {
-		sass_load(code, FIRST_SCRATCH, offset);
-		sass_to_predicates(code, FIRST_SCRATCH);
-	}
-	for_each_bit(number, predicates) /* VOTEU.ANY */
-		put(code, form(0x886, URZ, 0, 0, 0x100 | number << 17 | number << 23), 2, FIXED);
-	while (registers) {
+	for (unsigned int word = 0; registers || predicates; predicates = 0) {
 		uint64_t batch = next_batch(&registers);
-		unsigned int from = FIRST_SCRATCH;
 
-		sass_wait(code);
-		for (int i = 0; i < __builtin_popcountll(batch); i++)
-			put_waiting(code, load(FIRST_SCRATCH + i, offset += 4), 4, WRITES_LATE, 0);
-		for_each_bit(number, batch) /* R2UR */
-			put(code, form(code->sm >= 90 ? 0x2ca : 0x3c2, number, from++, 0, 0xe0000),
-			    2, code->sm >= 90 ? FIXED : WRITES_LATE);
+		for (unsigned int i = 0; i < uniform_words(batch, predicates); i++)
+			sass_schedule(code, ldl(FIRST_SCRATCH + i, 4 * word++, 4), 4, WRITES_LATE,
+				      FOR_NOTHING);
+		sass_return_uniforms(code, FIRST_SCRATCH, batch, predicates);
 	}
-	put(code, form(0x800 | SASS_NOP, 0, 0, 0, 0), PREDICATE_STALL, FIXED);
 }
 
 void sass_finish(struct sass_code *code)

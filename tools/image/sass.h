@@ -44,14 +44,23 @@ enum sass_opcode {
 
 enum sass_special {
 	SASS_LANE = 0,
+	SASS_THREAD = 0x20, /* its three indices, packed */
+	SASS_BLOCK_X = 0x25,
 	SASS_LOWER_LANES = 0x39,
+	SASS_SM = 0x43,
 };
 
 #define RZ 255
 #define STACK_POINTER 1
+#define SASS_USER_BANK 3 /* of __constant__ variables */
 /* A guard is a predicate's number, perhaps with NOT. */
 #define PT 7
 #define NOT 8
+
+static inline unsigned int uniform_words(uint64_t registers, unsigned int predicates)
+{
+	return __builtin_popcountll(registers) + !!predicates;
+}
 
 static inline uint64_t sass_field(struct sass insn, unsigned int first, unsigned int bits)
 {
@@ -74,6 +83,7 @@ bool sass_uses_surface(struct sass insn);
 int sass_find_start(const struct sass *code, size_t count);
 /* The bank of its constant operand, or -1 if it has none. */
 int sass_bank(struct sass insn);
+unsigned int sass_constant_offset(struct sass insn);
 void sass_move_constant(struct sass *insn, unsigned int bank, unsigned int further);
 /* Adds the uniform registers and predicates that @insn may write to the masks. */
 void sass_uniform_writes(struct sass insn, uint64_t *registers, unsigned int *predicates);
@@ -101,21 +111,34 @@ void sass_clear_barrier(struct sass_code *code, unsigned int barrier);
 void sass_set_stack(struct sass_code *code, unsigned int bytes);
 void sass_move(struct sass_code *code, unsigned int to, uint32_t value);
 void sass_read_special(struct sass_code *code, unsigned int to, enum sass_special special);
+/* Into a pair of registers. */
+void sass_read_timer(struct sass_code *code, unsigned int to);
 void sass_active_lanes(struct sass_code *code, unsigned int to);
 /* P0 becomes whether @a & @b is not 0, or ~@a if @b is RZ. */
 void sass_test(struct sass_code *code, unsigned int a, unsigned int b);
 void sass_to_predicates(struct sass_code *code, unsigned int from);
 void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int offset,
 			unsigned int bytes);
-/* Both are at @offset from the stack pointer. */
+/* Has the caches fetch a constant, and does not wait for it. */
+void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned int offset);
+/* At @offset from the stack pointer. */
 void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes);
-void sass_load(struct sass_code *code, unsigned int to, unsigned int offset);
-/* To and from the stack at @offset, a word for the predicates and each register. R4 up are lost. */
-void sass_save_uniforms(struct sass_code *code, unsigned int offset, uint64_t registers,
+/* To and from registers, from @first on: one for each of @registers, and one if there are @predicates. */
+void sass_copy_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,
 			unsigned int predicates);
-void sass_restore_uniforms(struct sass_code *code, unsigned int offset, uint64_t registers,
-			   unsigned int predicates);
+void sass_return_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,
+			  unsigned int predicates);
+/* The same with words at the bottom of the stack. R4 and up are lost. */
+void sass_save_uniforms(struct sass_code *code, uint64_t registers, unsigned int predicates);
+void sass_restore_uniforms(struct sass_code *code, uint64_t registers, unsigned int predicates);
 /* Ends a section as ptxas does, for the GPU fetches ahead. */
 void sass_finish(struct sass_code *code);
+
+/*
+ * sass_notes.c. Ends the threads, with notes for the kernel/ @programs. @table_word is where the
+ * constants have the notes' address. At the top of the stack are the entry's time, and then the kernel's id.
+ */
+#define SASS_NOTED_BYTES 16
+void sass_put_notes(struct sass_code *code, unsigned int table_word, uint64_t programs);
 
 #endif

@@ -12,18 +12,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <gpumap/probe_layout.h>
+
 #include "context.h"
 #include "splice.h"
 
 #define STACK_ALIGN 16
 #define KERNEL_STACK_ALIGN 64
 #define LANE_BITS 5
+#define RESERVED_REGISTERS 2 /* the GPU keeps the last of those that a kernel asks for */
+#define CONSTANT_LINE 64
+#define NOTES_WORD (STUB_TABLE_OFFSET + offsetof(struct gpumap_timed_table, notes))
+#define X(n) (getenv("X") && strchr(getenv("X"), n))
 #define SPLICED_REGISTERS 24 /* enough for the code that is written here */
 
 /* Registers, before a stub has them. */
 enum {
 	GROUP,
 	VALUE = 2,
+	TIME = 4,
 };
 
 /*
@@ -41,7 +48,11 @@ struct splicer {
 	uint64_t id;
 	struct sass_code code;
 	bool has_surfaces;
+	unsigned int registers; /* that the new code needs */
+	unsigned int
+		depth; /* of the stack pointer below the top, in the code that is being written */
 	unsigned int home; /* bytes at the top of the stack, whose lowest hold uniform registers */
+	size_t notes; /* their first instruction */
 	vec(struct copy {
 		const struct stub *stub;
 		size_t origin; /* where the stub's first instruction would be */
@@ -148,10 +159,15 @@ int splice_check_kernel(const struct cubin *cubin, const struct cubin_kernel *ke
 	return fewest < STUB_REGISTERS ? FEWEST_REGISTERS : STUB_REGISTERS;
 }
 
-/* From the stack pointer, once it is below the home. */
+static void set_stack(struct splicer *s, unsigned int depth)
+{
+	sass_set_stack(&s->code, s->depth = depth);
+}
+
+/* From the stack pointer. */
 static unsigned int place_of(const struct splicer *s, unsigned int word)
 {
-	return s->home - stubs_depth_of(s->stubs, word);
+	return s->depth - stubs_depth_of(s->stubs, word);
 }
 
 struct param {
@@ -191,19 +207,17 @@ static void put_argument(struct splicer *s, unsigned int place, struct param res
 	}
 }
 
-static bool needs_home(const struct stub *stub)
+static void fill_home(struct splicer *s, enum stub_place place)
 {
-	return stub->stack || stub_host_words(stub);
-}
-
-/* Leaves the stack pointer below the home, and the words that @stub reads in it. */
-static void put_home(struct splicer *s, const struct stub *stub)
-{
-	uint64_t words = stub_host_words(stub);
+	uint64_t words = stubs_host_words(s->stubs, place);
 	struct param rest = { 0 };
 	unsigned int ordinal = 0;
 
-	sass_set_stack(&s->code, s->home);
+	if (words >> START_WORD & 1) {
+		sass_read_timer(&s->code, TIME);
+		sass_store(&s->code, place_of(s, START_WORD), TIME, 8);
+		words ^= 1ULL << START_WORD;
+	}
 	if (words >> WORD_OF(kernel) & 1) {
 		sass_move(&s->code, VALUE, s->id);
 		sass_move(&s->code, VALUE + 1, s->id >> 32);
@@ -224,46 +238,104 @@ static size_t put_copy(struct splicer *s, const struct stub *stub)
 
 	sass_wait(&s->code);
 	first = sass_append(&s->code, stub->code.at + stub->start, stub->code.count - stub->start);
+	s->registers = larger(s->registers, stub->registers);
 	*vec_push(s->copies) = (struct copy){ stub, first - stub->start };
 	return first;
 }
 
-/* Makes each EXIT from @first on a branch to the end. */
-static void redirect_exits(struct sass_code *code, size_t first)
+static void redirect_exits(struct sass_code *code, size_t first, size_t end, size_t target)
 {
-	for (size_t i = first; i < code->count; i++)
+	for (size_t i = first; i < end; i++)
 		if (sass_opcode(code->at[i]) == SASS_EXIT)
-			sass_make_branch(code, i, code->count);
+			sass_make_branch(code, i, target);
 }
 
-static void put_entry(struct splicer *s, size_t start)
+static uint64_t line_of(unsigned int offset)
 {
-	const struct stub *stub = &s->stubs->at[STUB_ENTRY];
-	struct sass_code *code = &s->code;
-	size_t first;
+	return 1ULL << (offset - STUB_TABLE_OFFSET) / CONSTANT_LINE % 64;
+}
 
-	sass_make_branch(code, start, code->count);
-	if (needs_home(stub))
-		put_home(s, stub);
-	first = put_copy(s, stub);
-	redirect_exits(code, first);
+/*
+ * Each launch finds the constants uncached. So the kernel's parameters are fetched while the entry waits
+ * for the stack's top, and what the exits will read while the kernel works.
+ */
+static void prefetch_constants(struct splicer *s)
+{
+	const struct stub *stub = &s->stubs->at[STUB_EXIT];
+	uint64_t lines = s->stubs->timed_for ? line_of(NOTES_WORD) : 0;
+
+	for (size_t i = stub->start; i < stub->code.count; i++)
+		if (sass_bank(stub->code.at[i]) == SASS_USER_BANK)
+			lines |= line_of(sass_constant_offset(stub->code.at[i]));
+	if (!X('a') && find_param(s, 0).size)
+		sass_prefetch_constant(&s->code, 0, find_param(s, 0).offset);
+	for_each_bit(line, lines)
+		sass_prefetch_constant(&s->code, SASS_USER_BANK,
+				       STUB_TABLE_OFFSET + line * CONSTANT_LINE);
+}
+
+/* Threads end in the notes, if there are any. */
+static void put_leaving(struct splicer *s, unsigned int guard)
+{
+	if (s->stubs->timed_for)
+		sass_branch(&s->code, guard, s->notes);
+	else
+		sass_exit(&s->code, guard);
+}
+
+static void put_entry_stub(struct splicer *s)
+{
+	struct sass_code *code = &s->code;
+	size_t first = put_copy(s, &s->stubs->at[STUB_ENTRY]);
+
+	redirect_exits(code, first, code->count, code->count);
 	for (size_t i = first; i < code->count; i++)
-		if (sass_opcode(code->at[i]) == SASS_BPT)
+		if (sass_opcode(code->at[i]) == SASS_BPT && s->stubs->timed_for)
+			sass_make_branch(code, i, s->notes);
+		else if (sass_opcode(code->at[i]) == SASS_BPT)
 			sass_make_exit(code, i);
 	sass_drain(code, false);
 	sass_sync_warp(code);
-	sass_set_stack(code, round_up(stubs_kept_bytes(s->stubs), KERNEL_STACK_ALIGN));
-	sass_branch(code, PT, start + 1);
+}
+
+/* The kernel's own stack starts below the words that are kept. */
+static void put_entry(struct splicer *s, size_t start)
+{
+	unsigned int kept = round_up(stubs_kept_bytes(s->stubs), KERNEL_STACK_ALIGN);
+	bool has_stub = s->stubs->at[STUB_ENTRY].source.code;
+
+	sass_make_branch(&s->code, start, s->code.count);
+	if (!X('l'))
+		prefetch_constants(s);
+	set_stack(s, has_stub ? s->home : kept);
+	fill_home(s, STUB_ENTRY);
+	if (has_stub) {
+		put_entry_stub(s);
+		set_stack(s, kept);
+	}
+	if (X('l'))
+		prefetch_constants(s);
+	sass_branch(&s->code, PT, start + 1);
+}
+
+static bool needs_home(const struct splicer *s)
+{
+	return s->stubs->at[STUB_EXIT].stack || stubs_host_words(s->stubs, STUB_EXIT);
 }
 
 /* Barriers may still name lanes that were to meet after the EXIT. */
 static void put_whole_warp(struct splicer *s, const struct stub *stub)
 {
+	size_t first;
+
 	for_each_bit(barrier, stub->barriers)
 		sass_clear_barrier(&s->code, barrier);
-	if (needs_home(stub))
-		put_home(s, stub);
-	put_copy(s, stub);
+	if (needs_home(s))
+		set_stack(s, s->home);
+	fill_home(s, STUB_EXIT);
+	first = put_copy(s, stub);
+	if (s->stubs->timed_for)
+		redirect_exits(&s->code, first, s->code.count, s->notes);
 }
 
 /*
@@ -300,24 +372,37 @@ static bool lets_others_run(struct sass insn)
 	}
 }
 
+/* The uniform registers wait above the stub's registers if there is room, and else in the home. */
 static void put_alone(struct splicer *s, const struct stub *stub)
 {
+	unsigned int predicates = stub->uniform_predicates,
+		     spare = stub->registers - RESERVED_REGISTERS;
+	unsigned int needed = stub->registers + uniform_words(stub->uniform_registers, predicates);
+	bool fit = needed <= s->stubs->max_registers;
 	struct sass_code *code = &s->code;
 	size_t first;
 
-	put_home(s, stub);
-	if (!stub->source.every_lane)
-		sass_store(code, place_of(s, GROUP_WORD), GROUP, 4);
-	sass_save_uniforms(code, 0, stub->uniform_registers, stub->uniform_predicates);
+	if (!fit || needs_home(s))
+		set_stack(s, s->home);
+	fill_home(s, STUB_EXIT);
+	if (fit)
+		sass_copy_uniforms(code, spare, stub->uniform_registers, predicates);
+	else
+		sass_save_uniforms(code, stub->uniform_registers, predicates);
 	first = put_copy(s, stub);
 	for (size_t i = first; i < code->count; i++)
 		if (lets_others_run(code->at[i]))
 			sass_make_nop(code, i);
-	redirect_exits(code, first);
+	redirect_exits(code, first, code->count, code->count);
 	sass_drain(code, false);
-	sass_set_stack(code, s->home);
-	sass_restore_uniforms(code, 0, stub->uniform_registers, stub->uniform_predicates);
-	sass_exit(code, PT);
+	if (fit) {
+		sass_return_uniforms(code, spare, stub->uniform_registers, predicates);
+		s->registers = larger(s->registers, needed);
+	} else {
+		set_stack(s, s->home);
+		sass_restore_uniforms(code, stub->uniform_registers, predicates);
+	}
+	put_leaving(s, PT);
 }
 
 static void put_exit(struct splicer *s)
@@ -337,9 +422,9 @@ static void put_exit(struct splicer *s)
 		sass_to_predicates(code, VALUE);
 		put_parting(code, LANE_BITS, code->count + (2 << LANE_BITS) - 1);
 	} else {
-		sass_read_special(code, VALUE, SASS_LOWER_LANES);
-		sass_test(code, GROUP, VALUE);
-		sass_exit(code, 0);
+		sass_read_special(code, VALUE, SASS_LANE);
+		sass_test(code, VALUE, VALUE);
+		put_leaving(s, 0);
 	}
 	put_alone(s, stub);
 }
@@ -350,6 +435,8 @@ static void put_merged(const struct splicer *s, FILE *out, enum attribute_type t
 	struct attribute head = { ATTR_SIZED, type, 0 };
 	vec(uint32_t) words = { 0 };
 
+	if (type == ATTR_CTAIDZ_USED && s->stubs->timed_for)
+		head.format = ATTR_FLAG;
 	for_each_attribute(attribute, s->info)
 		for (size_t i = 0; attribute->type == type && i < attribute_words(attribute); i++)
 			*vec_push(words) = attribute->words[i];
@@ -420,12 +507,10 @@ static void update_attributes(const struct splicer *s, struct cubin *cubin, size
 static void update_figures(const struct splicer *s, const struct cubin_kernel *kernel,
 			   Elf64_Shdr *text)
 {
-	uint32_t registers = larger(*kernel->registers, SPLICED_REGISTERS), stack = 0;
+	uint32_t registers = larger(*kernel->registers, s->registers), stack = 0;
 
-	vec_for_each(copy, s->copies) {
-		registers = larger(registers, copy->stub->registers);
+	vec_for_each(copy, s->copies)
 		stack = larger(stack, s->home + copy->stub->stack);
-	}
 	*kernel->registers = registers;
 	/* Before sm_90, the section has the count too. */
 	if (text->sh_info >> 24)
@@ -441,21 +526,28 @@ void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
 {
 	struct cubin_section *text = &cubin->sections.at[kernel->text];
 	const struct stub *last = &stubs->at[STUB_EXIT];
-	struct splicer s = { stubs, &cubin->sections.at[text->info], id, .code.sm = cubin->sm };
+	struct splicer s = { stubs, &cubin->sections.at[text->info], id, .code.sm = cubin->sm,
+			     .registers = SPLICED_REGISTERS };
 	int start = sass_find_start(text->data, length_of(text));
 
-	s.home = round_up(stubs_depth_of(stubs, GROUP_WORD) +
-				  sizeof(uint32_t) *
-					  (1 + __builtin_popcountll(last->uniform_registers)),
+	s.home = round_up(stubs_home_bytes(stubs) +
+				  sizeof(uint32_t) * uniform_words(last->uniform_registers,
+								   last->uniform_predicates),
 			  STACK_ALIGN);
 	sass_append(&s.code, text->data, length_of(text));
 	vec_for_each(insn, s.code)
 		s.has_surfaces |= sass_uses_surface(*insn);
-	if (last->source.code) {
-		redirect_exits(&s.code, 0);
-		put_exit(&s);
+	if (stubs->timed_for) {
+		s.notes = s.code.count;
+		sass_drain(&s.code, s.has_surfaces);
+		sass_put_notes(&s.code, NOTES_WORD, stubs->timed_for);
 	}
-	if (stubs->at[STUB_ENTRY].source.code)
+	if (stubs->timed_for || last->source.code)
+		redirect_exits(&s.code, 0, length_of(text),
+			       last->source.code ? s.code.count : s.notes);
+	if (last->source.code)
+		put_exit(&s);
+	if (stubs_have_entry(stubs))
 		put_entry(&s, start);
 	sass_finish(&s.code);
 

@@ -10,8 +10,11 @@
 #define WORDS (sizeof(struct gpu_ctx) / 8)
 #define KEEP_WORDS (((1ULL << GPU_KEEP_WORDS) - 1) << WORD_OF(keep))
 #define ARG_WORDS (((1ULL << GPU_ARG_WORDS) - 1) << WORD_OF(args))
+#define KERNEL_WORD (1ULL << WORD_OF(kernel))
+#define HOST_WORDS (KERNEL_WORD | ARG_WORDS)
+#define NOTED_WORDS (KERNEL_WORD | 1ULL << START_WORD)
 
-_Static_assert(WORDS <= GROUP_WORD, "a context's words are bits of a mask");
+_Static_assert(WORDS <= START_WORD, "a context's words are bits of a mask");
 _Static_assert(STUB_TABLE_OFFSET + sizeof(struct gpumap_timed_table) <= STUB_LITERALS_OFFSET,
 	       "the table fits");
 
@@ -25,14 +28,24 @@ enum {
 
 static const char *const names[STUB_PLACES] = { "__gpumap_entry", "__gpumap_exit" };
 
-static uint64_t kept_words(const struct stubs *stubs)
+bool stubs_have_entry(const struct stubs *stubs)
 {
-	return stubs->at[STUB_ENTRY].source.words & stubs->at[STUB_EXIT].source.words & KEEP_WORDS;
+	return stubs->at[STUB_ENTRY].source.code || stubs->timed_for;
 }
 
-uint64_t stub_host_words(const struct stub *stub)
+static uint64_t kept_words(const struct stubs *stubs)
 {
-	return stub->source.words & (1ULL << WORD_OF(kernel) | ARG_WORDS);
+	uint64_t early = (stubs->at[STUB_ENTRY].source.words & KEEP_WORDS) |
+			 (stubs_have_entry(stubs) ? KERNEL_WORD : 0);
+
+	return (stubs->at[STUB_EXIT].source.words & early) | (stubs->timed_for ? NOTED_WORDS : 0);
+}
+
+uint64_t stubs_host_words(const struct stubs *stubs, enum stub_place place)
+{
+	uint64_t own = stubs->at[place].source.words & HOST_WORDS, kept = kept_words(stubs);
+
+	return place == STUB_ENTRY ? own | (kept & NOTED_WORDS) : own & ~kept;
 }
 
 unsigned int stubs_kept_bytes(const struct stubs *stubs)
@@ -40,15 +53,25 @@ unsigned int stubs_kept_bytes(const struct stubs *stubs)
 	return 8 * __builtin_popcountll(kept_words(stubs));
 }
 
-/* The words that are kept come first. */
+/* First come the words of the notes, then the others that are kept, and then the rest. */
 unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word)
 {
-	uint64_t kept = kept_words(stubs), below = (1ULL << word) - 1;
-	uint64_t others =
-		stub_host_words(&stubs->at[STUB_ENTRY]) | stub_host_words(&stubs->at[STUB_EXIT]);
+	uint64_t kept = kept_words(stubs), above = 0;
+	uint64_t groups[] = { kept & NOTED_WORDS, kept,
+			      stubs_host_words(stubs, STUB_ENTRY) |
+				      stubs_host_words(stubs, STUB_EXIT) };
 
-	return 8 +
-	       8 * __builtin_popcountll(kept >> word & 1 ? kept & below : kept | (others & below));
+	for (size_t i = 0; i < ARRAY_SIZE(groups); above |= groups[i++])
+		if (groups[i] >> word & 1)
+			return 8 +
+			       8 * __builtin_popcountll(above | (groups[i] & ((1ULL << word) - 1)));
+	return 0;
+}
+
+unsigned int stubs_home_bytes(const struct stubs *stubs)
+{
+	return 8 * __builtin_popcountll(kept_words(stubs) | stubs_host_words(stubs, STUB_ENTRY) |
+					stubs_host_words(stubs, STUB_EXIT));
 }
 
 /* Both are in constant bank 0, and PTX has no other way to the first. */
@@ -71,9 +94,9 @@ static void put_replacing(FILE *out, const char *code, const char *old, const ch
  */
 static void put_entry(FILE *out, const struct stubs *stubs)
 {
-	fputs("\tactivemask.b32 %gm_group;\n", out);
+	fputs("\t.reg .b32 %gm_group; activemask.b32 %gm_group;\n", out);
 	put_replacing(out, stubs->at[STUB_ENTRY].source.code, " exit;", " brkpt;");
-	for_each_bit(word, kept_words(stubs))
+	for_each_bit(word, kept_words(stubs) & KEEP_WORDS)
 		fprintf(out, "\tst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
 			stubs_depth_of(stubs, word), (size_t)word);
 	fputs("\tbar.warp.sync %gm_group; pmevent 0;\n", out);
@@ -82,24 +105,21 @@ static void put_entry(FILE *out, const struct stubs *stubs)
 static void put_stub(FILE *out, const struct stubs *stubs, enum stub_place place, unsigned int sm)
 {
 	const struct stub *stub = &stubs->at[place];
+	uint64_t words =
+		stub->source.words & (HOST_WORDS | (place == STUB_EXIT ? kept_words(stubs) : 0));
 
 	fprintf(out, "\n.visible .entry %s(.param .b32 first) .maxnreg %u\n{\n", names[place],
 		stubs->max_registers);
 	context_put_shape(out, 0);
-	fprintf(out, "\t.reg .b32 %%gm_top, %%gm_group; ld.param.b32 %%gm_top, [first+%d];\n",
+	fprintf(out, "\t.reg .b32 %%gm_top; ld.param.b32 %%gm_top, [first+%d];\n",
 		stack_top_from_params(sm));
-	for_each_bit(word, stub_host_words(stub) | (place == STUB_EXIT ? kept_words(stubs) : 0))
+	for_each_bit(word, words)
 		fprintf(out, "\tld.local.b64 %%gm_ctx%zu, [%%gm_top+-%u];\n", (size_t)word,
 			stubs_depth_of(stubs, word));
 	if (place == STUB_ENTRY)
 		put_entry(out, stubs);
-	else if (stub->source.every_lane)
-		fprintf(out, "\tactivemask.b32 %%gm_group;\n%s", stub->source.code);
 	else
-		fprintf(out,
-			"\t.reg .pred %%gm_alone; activemask.b32 %%gm_group; setp.ne.u32 %%gm_alone, %%gm_group, -1;\n"
-			"\t@%%gm_alone ld.local.b32 %%gm_group, [%%gm_top+-%u];\n%s",
-			stubs_depth_of(stubs, GROUP_WORD), stub->source.code);
+		fputs(stub->source.code, out);
 	fputs("\tret;\n}\n", out);
 }
 
@@ -249,8 +269,8 @@ static int move_literals(struct loader *l, size_t text)
 		if (sass_opcode(*insn) == SASS_BRX)
 			return strange("a table of jumps");
 		if (bank == 2 && own)
-			sass_move_constant(insn, 3, STUB_LITERALS_OFFSET + offset);
-		else if (bank > 0 && bank != 3)
+			sass_move_constant(insn, SASS_USER_BANK, STUB_LITERALS_OFFSET + offset);
+		else if (bank > 0 && bank != SASS_USER_BANK)
 			return strange("a variable of its own");
 	}
 	return 0;

@@ -30,11 +30,13 @@ enum stub_place {
 	STUB_PLACES,
 };
 
+/* It is kept like a word of the context: the time of a timed kernel's entry. */
+#define START_WORD 63
+
 struct stub_source {
 	char *code; /* PTX, as for struct insert; NULL for none */
 	uint64_t words; /* of struct gpu_ctx that it uses */
-	/* If not, one lane may run it for all those in %gm_group. */
-	bool every_lane;
+	bool every_lane; /* if not, it acts only in the first lane of a warp */
 };
 
 struct stub {
@@ -51,6 +53,7 @@ struct stub {
 
 struct stubs {
 	struct stub at[STUB_PLACES];
+	uint64_t timed_for; /* the kernel/ programs, as in struct start_note */
 	unsigned int max_registers;
 	size_t table_size;
 };
@@ -63,11 +66,13 @@ int stubs_load(struct stubs *stubs, struct blob file, struct literals *literals)
 int stubs_add_constants(struct cubin *cubin, size_t table_size, const struct literals *literals);
 void stubs_free(struct stubs *stubs);
 
-/* The words of the context that come from the kernel, and not from the GPU or an earlier probe. */
-uint64_t stub_host_words(const struct stub *stub);
-/* How far below the stack's top a word of the context is. GROUP_WORD is %gm_group. */
-#define GROUP_WORD 63
+/* Whether a kernel needs code at its entry, if only to keep words for its exits. */
+bool stubs_have_entry(const struct stubs *stubs);
+/* The words that splice.c puts in the home at @place. */
+uint64_t stubs_host_words(const struct stubs *stubs, enum stub_place place);
+/* How far below the stack's top a word is. */
 unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word);
+unsigned int stubs_home_bytes(const struct stubs *stubs);
 /* The bytes at the top that must outlast the kernel's own code. */
 unsigned int stubs_kept_bytes(const struct stubs *stubs);
 

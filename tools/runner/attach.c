@@ -89,7 +89,7 @@ static void choose_code(const struct attacher *attacher, const struct kernel *ke
 		insert->uses_context |= timed || program_uses_context(prog);
 	}
 	if (timed && (!is_other || !insert_is_empty(insert)))
-		notes_add(&insert->entry, &insert->exit, timed, false);
+		notes_add(&insert->entry, &insert->exit, timed);
 }
 
 /* Units that are linked copy one table, which each of them defines. */

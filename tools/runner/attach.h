@@ -116,10 +116,10 @@ void put_launch_programs(FILE *out, const struct attacher *attacher, enum attach
 			 const char *mask);
 
 /*
- * attach_notes.c. Adds the code by which a kernel is timed for the kernel/ @programs. It needs the
- * context at the entry. With @has_group, one lane stands for those in %gm_group at an exit.
+ * attach_notes.c. Adds the PTX by which a kernel is timed for the kernel/ @programs. It needs the
+ * context at the entry.
  */
-void notes_add(char **entry, char **exit, uint64_t programs, bool has_group);
+void notes_add(char **entry, char **exit, uint64_t programs);
 void put_collector(FILE *out, const struct attacher *attacher);
 
 /* attach_origin.c. For the launcher. Its code has the registers %word and %yes. */

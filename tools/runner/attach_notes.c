@@ -69,17 +69,16 @@ static char *note_start(uint64_t programs)
 }
 
 /* The time and the count share a sector, so they arrive in order. */
-static char *note_end(bool has_group)
+static char *note_end(void)
 {
 	struct text text;
 	FILE *out = text_open(&text);
 
 	put_opening(out);
-	fprintf(out,
-		"\tmov.u64 %%gm_time, %%globaltimer; %s;\n"
-		"\tmov.u32 %%gm_w1, %%lanemask_lt; and.b32 %%gm_w1, %%gm_w1, %%gm_w3;\n"
-		"\tsetp.ne.u32 %%gm_p, %%gm_w1, 0; @%%gm_p bra $gm_noted;\n",
-		has_group ? "mov.b32 %gm_w3, %gm_group" : "activemask.b32 %gm_w3");
+	fputs("\tmov.u64 %gm_time, %globaltimer; activemask.b32 %gm_w3;\n"
+	      "\tmov.u32 %gm_w1, %lanemask_lt; and.b32 %gm_w1, %gm_w1, %gm_w3;\n"
+	      "\tsetp.ne.u32 %gm_p, %gm_w1, 0; @%gm_p bra $gm_noted;\n",
+	      out);
 	put_finding(out);
 	fprintf(out,
 		"\tmov.u32 %%gm_w1, %%smid; and.b32 %%gm_w1, %%gm_w1, %d; mad.lo.u32 %%gm_w0, %%gm_w1, %d, %%gm_w0;\n"
@@ -92,14 +91,14 @@ static char *note_end(bool has_group)
 }
 
 /* The end comes after the exit probes, so that a kernel/ probe finds all that those have done. */
-void notes_add(char **entry, char **exit, uint64_t programs, bool has_group)
+void notes_add(char **entry, char **exit, uint64_t programs)
 {
 	char *probes = *entry;
 
 	*entry = note_start(programs);
 	if (probes)
 		code_add(entry, probes);
-	code_add(exit, note_end(has_group));
+	code_add(exit, note_end());
 }
 
 /* Goes on only if the thread's slot has a launch whose threads have all ended. */

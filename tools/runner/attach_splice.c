@@ -25,7 +25,6 @@ static void gather(const struct attacher *attacher, struct stub_set *set)
 {
 	struct stub_source *entry = &set->stubs.at[STUB_ENTRY].source,
 			   *exit = &set->stubs.at[STUB_EXIT].source;
-	uint64_t timed = 0;
 
 	for (size_t i = 0; i < attacher->obj->programs.count; i++) {
 		const struct program *prog = &attacher->obj->programs.at[i];
@@ -34,16 +33,12 @@ static void gather(const struct attacher *attacher, struct stub_set *set)
 		if (set->programs[i] != '1')
 			continue;
 		if (prog->attach == ATTACH_KERNEL) {
-			timed |= 1ULL << launch_bit(attacher->obj, prog);
+			set->stubs.timed_for |= 1ULL << launch_bit(attacher->obj, prog);
 			continue;
 		}
 		code_add(&source->code, must(strdup(attacher->code[i])));
 		source->words |= prog->context_words;
 		source->every_lane |= prog->once == ONCE_A_THREAD;
-	}
-	if (timed) {
-		notes_add(&entry->code, &exit->code, timed, true);
-		entry->words |= 1ULL << WORD_OF(kernel);
 	}
 	set->stubs.table_size = table_size(attacher->obj);
 }
@@ -161,15 +156,10 @@ static struct kernel_figures figures_of(const struct cubin *cubin, const struct 
 {
 	uint32_t threads = threads_that_fit(*code->registers);
 
-	for_each_attribute(
-		attribute,
-		&cubin->sections.at[cubin->sections.at[code->text]
-					    .info]) if (attribute->type == ATTR_MAX_THREADS &&
-							attribute_words(attribute) == 3 &&
-							attribute->words[0] * attribute->words[1] *
-									attribute->words[2] <
-								threads) threads =
-		attribute->words[0] * attribute->words[1] * attribute->words[2];
+	for_each_attribute(attribute, &cubin->sections.at[cubin->sections.at[code->text].info])
+		if (attribute->type == ATTR_MAX_THREADS && attribute_words(attribute) == 3 &&
+		    attribute->words[0] * attribute->words[1] * attribute->words[2] < threads)
+			threads = attribute->words[0] * attribute->words[1] * attribute->words[2];
 	return (struct kernel_figures){ *code->registers,
 					*code->stack == UINT32_MAX ? 0 : *code->stack, threads };
 }

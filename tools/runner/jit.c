@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Splicing rests on facts that NVIDIA does not document, so each GPU and driver must show that they hold. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,12 +10,15 @@
 #include "tools/image/context.h"
 #include "tools/image/splice.h"
 #include "tools/wire/bundle.h"
+#include "tools/wire/notes.h"
 #include "userlib/cuda/driver.h"
 
 #define BLOCKS 256
 #define BLOCK 200 /* so that the last warp is not full */
 #define THREADS (BLOCKS * BLOCK)
 #define ROUNDS 24
+#define LONGEST_NS 60000000000ULL
+#define PROGRAMS 0x500000003ULL
 #define KERNEL_ID 0x100000007ULL
 
 /*
@@ -59,8 +63,9 @@ static uint32_t expected_of(uint32_t thread)
 
 /* The table's first word points at this. */
 struct results {
-	uint64_t threads, sum, zero;
+	uint64_t threads, sum, zero, unused; /* the notes are aligned */
 	uint32_t out[THREADS];
+	struct notes notes;
 };
 
 #define WORD(member) (1ULL << WORD_OF(member))
@@ -74,8 +79,8 @@ static char *entry_code(void)
 }
 
 /*
- * After a loop that parts the lanes and yields, counts the group, and in each lane that has kept a
- * word, adds that and the second argument to the sum.
+ * After a loop that parts the lanes and yields, counts the thread, and adds the word that it has kept and
+ * the second argument to the sum.
  */
 static char *exit_code(bool every_lane)
 {
@@ -85,10 +90,8 @@ static char *exit_code(bool every_lane)
 		"]; mov.u32 %%lane, %%laneid; and.b32 %%turns, %%lane, 3;\n"
 		"$poll:\tld.volatile.global.b64 %%word, [%%to+16]; add.u64 %%to, %%to, %%word; nanosleep.u32 20;\n"
 		"\tsetp.ne.u32 %%p, %%turns, 0; sub.u32 %%turns, %%turns, 1; @%%p bra $poll;\n"
-		"\tmov.u32 %%turns, %%lanemask_lt; and.b32 %%turns, %%turns, %%gm_group; setp.eq.u32 %%p, %%turns, 0;\n"
-		"\tpopc.b32 %%turns, %%gm_group; cvt.u64.u32 %%word, %%turns; @%%p red.global.add.u64 [%%to], %%word;\n"
 		"\tadd.u64 %%word, %%gm_ctx%zu, %%gm_ctx%zu; setp.lt.u32 %%p, %%lane, %d;\n"
-		"\t@%%p red.global.add.u64 [%%to+8], %%word;\n",
+		"\t@%%p red.global.add.u64 [%%to], 1; @%%p red.global.add.u64 [%%to+8], %%word;\n",
 		WORD_OF(keep), WORD_OF(args) + 1, every_lane ? 32 : 1);
 }
 
@@ -121,7 +124,8 @@ static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, str
 		.at[STUB_EXIT].source = { exit_code(every_lane), WORD(keep) | WORD(args[1]),
 					  every_lane },
 		.max_registers = FEWEST_REGISTERS,
-		.table_size = sizeof(uint64_t),
+		.timed_for = PROGRAMS,
+		.table_size = sizeof(struct gpumap_timed_table),
 	};
 	char *ptx = stubs_ptx(&stubs, sm);
 	struct literals literals = { 0 };
@@ -152,17 +156,20 @@ static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, str
 /* Gives a CUresult. The process is about to end, which frees what this takes. */
 static int run_sample(struct blob cubin, struct results *results)
 {
+	struct gpumap_timed_table words = { 0 };
 	uint64_t address, out, table;
 	void *module, *function;
 	size_t size;
 	int result = gpumap_cuda.cuMemAlloc(&address, sizeof(*results));
 
+	memcpy(&words, &address, sizeof(address));
+	words.notes = address + offsetof(struct results, notes);
 	out = address + offsetof(struct results, out);
 	result = result ?: gpumap_cuda.cuModuleLoadDataEx(&module, cubin.data, 0, NULL, NULL);
 	result = result ?: gpumap_cuda.cuModuleGetFunction(&function, module, "check");
 	result =
 		result ?: gpumap_cuda.cuModuleGetGlobal(&table, &size, module, GPUMAP_TABLE_SYMBOL);
-	result = result ?: gpumap_cuda.cuMemcpyHtoDAsync(table, &address, sizeof(address), NULL);
+	result = result ?: gpumap_cuda.cuMemcpyHtoDAsync(table, &words, sizeof(words), NULL);
 	result = result ?: gpumap_cuda.cuMemcpyHtoDAsync(address, results, sizeof(*results), NULL);
 	result =
 		result ?:
@@ -172,22 +179,49 @@ static int run_sample(struct blob cubin, struct results *results)
 	return result ?: gpumap_cuda.cuCtxSynchronize();
 }
 
+static bool is_noted(const struct notes *notes)
+{
+	static const uint32_t shape[] = { BLOCKS, 1, 1, BLOCK, 1, 1 };
+	uint64_t ended = 0, latest = 0;
+	const struct start_note *start;
+	size_t slot = 0;
+
+	while (slot < NOTE_SLOTS - 1 && !notes->runs[slot])
+		slot++;
+	for (int shard = 0; shard < NOTE_SHARDS; shard++) {
+		const struct end_note *end = &notes->ends[shard][slot];
+
+		ended += end->threads;
+		latest = end->latest > latest ? end->latest : latest;
+	}
+	start = &notes->starts[slot];
+	return notes->runs[slot] == (start->launch << 32 | 1) &&
+	       start->launch % NOTE_SLOTS == slot && start->kernel == KERNEL_ID &&
+	       start->programs == PROGRAMS && !memcmp(start->grid, shape, sizeof(start->grid)) &&
+	       !memcmp(start->block, shape + 3, sizeof(start->block)) &&
+	       start->threads == (uint64_t)THREADS && ended == (uint64_t)THREADS &&
+	       latest - start->started < LONGEST_NS;
+}
+
 static int judge(const struct results *results, bool every_lane)
 {
 	size_t wrong = 0;
-	uint64_t sum = 0;
+	uint64_t threads = 0, sum = 0;
 
 	for (uint32_t thread = 0; thread < THREADS; thread++) {
 		uint32_t lane = thread % BLOCK % 32;
 
 		wrong += results->out[thread] != expected_of(thread);
+		threads += every_lane || !lane;
 		sum += every_lane || !lane ? KERNEL_ID + lane + ROUNDS : 0;
 	}
 	if (wrong)
 		return gpumap_fail(EIO, "%zu of its %d results are wrong", wrong, THREADS);
-	if (results->threads != THREADS)
-		return gpumap_fail(EIO, "its probe counted %llu of %d threads",
-				   (unsigned long long)results->threads, THREADS);
+	if (results->threads != threads)
+		return gpumap_fail(EIO, "its probe counted %" PRIu64 " of %" PRIu64 " threads",
+				   results->threads, threads);
+	if (!is_noted(&results->notes))
+		return gpumap_fail(EIO, "its time was not noted as it should be");
 	return results->sum == sum ? 0 : gpumap_fail(EIO, "its probe read the wrong context");
 }
 

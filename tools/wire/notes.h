@@ -16,7 +16,7 @@
 #include <stdint.h>
 
 #define NOTE_SLOTS 32768
-#define NOTE_SHARDS 16 /* atomics on one address are made in turn */
+#define NOTE_SHARDS 32 /* atomics on one address are made in turn */
 
 struct start_note {
 	uint64_t started; /* %globaltimer; whoever makes it 0 has collected the slot */
@@ -45,8 +45,7 @@ struct notes {
 /* The collector's one parameter. */
 struct collection {
 	uint64_t lost; /* the address of a count of launches whose notes others have overwritten */
-	uint64_t
-		is_last; /* no kernel is running, so a launch that lacks threads will not get them */
+	uint64_t is_last; /* no kernel runs, so a launch that lacks threads will not get them */
 	uint64_t records; /* as in struct mark_block */
 };
 

@@ -23,22 +23,28 @@ MODELS = {
     "decode": "decode-eager",
     "replay": "decode-graph",
 }
-TURNS, STEPS, START_TURNS = 9, 5, 3
+# These probes say where a launch came from, so they stand beside the profiler with its stacks on.
+WITH_STACKS = ("flame", "ranges", "hostcalls")
+TURNS, STEPS, START_TURNS = 15, 4, 3
 
 
-def work(profiles: bool) -> None:
+def work(variant: str) -> None:
     """Takes a few steps of each model that stdin names, and prints their time and digest."""
+    # Eager steps are bound by the host, whose cores differ by more than a probe costs.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     import models
     import torch
 
+    profile, activity = torch.profiler.profile, torch.profiler.ProfilerActivity
+    profilers: dict[str, Any] = {
+        "profiler": lambda: profile(activities=[activity.CUDA]),
+        "stacks": lambda: profile(activities=[activity.CPU, activity.CUDA], with_stack=True),
+    }
     built = {}
     for name in map(str.strip, sys.stdin):
         if name not in built:
             built[name] = models.build(name)
-        activities = [torch.profiler.ProfilerActivity.CUDA]
-        with (
-            torch.profiler.profile(activities=activities) if profiles else contextlib.nullcontext()
-        ):
+        with profilers.get(variant, contextlib.nullcontext)(), torch.cuda.nvtx.range(name):
             built[name]()
             torch.cuda.synchronize()
             start = time.perf_counter()
@@ -56,7 +62,7 @@ class Worker:
     def __init__(self, gpumap: str, variant: str, folder: str) -> None:
         self.report = Path(folder, variant)
         command = [sys.executable, __file__, "--work", variant]
-        if variant not in ("bare", "control", "profiler"):
+        if variant not in ("bare", "control", "profiler", "stacks"):
             command = [gpumap, "run", "--json", "-o", str(self.report), variant, "--", *command]
         self.process: Any = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
@@ -89,24 +95,34 @@ def check(model: str, value: Any, bare: Any) -> None:
         sys.exit(f"steps: a wrong result: {model} gives {value}, and not {bare}")
 
 
+def columns_of(probe: str) -> dict[str, str]:
+    """Names the worker that fills each column of a row."""
+    profiler = "stacks" if probe in WITH_STACKS else "profiler"
+    return {"bare": "bare", "control": "control", "profiler": profiler, "gpumap": probe}
+
+
+def time_model(model: str, probes: list[str], workers: dict[str, Worker]) -> None:
+    variants = dict.fromkeys(variant for probe in probes for variant in columns_of(probe).values())
+    for variant in variants:
+        workers[variant].ask(MODELS[model])
+    for variant in variants:
+        workers[variant].answer()
+    for _ in range(TURNS):
+        answers = {}
+        for variant in variants:
+            workers[variant].ask(MODELS[model])
+            answers[variant] = workers[variant].answer()
+            check(model, answers[variant][1], answers["bare"][1])
+        for probe in probes:
+            for column, variant in columns_of(probe).items():
+                put(f"{model}-{probe}", column, answers[variant][0])
+
+
 def time_steps(gpumap: str, rows: list[list[str]], folder: str) -> None:
-    variants = ["bare", "control", "profiler", *sorted({probe for _, probe in rows})]
+    variants = {variant for _, probe in rows for variant in columns_of(probe).values()}
     workers = {variant: Worker(gpumap, variant, folder) for variant in variants}
     for model in dict.fromkeys(model for model, _ in rows):
-        for worker in workers.values():
-            worker.ask(MODELS[model])
-        for worker in workers.values():
-            worker.answer()
-        for _ in range(TURNS):
-            answers = {}
-            for variant, worker in workers.items():
-                worker.ask(MODELS[model])
-                answers[variant] = worker.answer()
-                check(model, answers[variant][1], answers["bare"][1])
-            for probe in (probe for name, probe in rows if name == model):
-                for variant in variants[:3]:
-                    put(f"{model}-{probe}", variant, answers[variant][0])
-                put(f"{model}-{probe}", "gpumap", answers[probe][0])
+        time_model(model, [probe for name, probe in rows if name == model], workers)
     for worker in workers.values():
         worker.finish()
 
@@ -134,12 +150,12 @@ def time_starts(gpumap: str, folder: str) -> None:
 def main() -> None:
     gpumap, *rows = sys.argv[1:]
     if gpumap == "--work":
-        work(rows == ["profiler"])
+        work(rows[0])
         return
     if not importlib.util.find_spec("torch"):
         print("steps: skipped: PyTorch is not installed", file=sys.stderr)
         sys.exit(4)
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    os.environ.update(PYTHONDONTWRITEBYTECODE="1", PYTHONHASHSEED="0")
     with tempfile.TemporaryDirectory() as folder:
         if any("-" in row for row in rows):
             time_steps(gpumap, [row.split("-") for row in rows if "-" in row], folder)
