@@ -345,7 +345,8 @@ TEST_F_TIMEOUT(gpu, tritons_lines_are_named_and_its_specialisations_stay_apart, 
 			moved[!!strstr(site, " (variant 2)")] +=
 				number_at(entries, "/%zu/value/moved", i);
 	}
-	EXPECT_EQ(64 * 256 * 8, moved[0]);
+	/* A thread has two neighbouring places, so at a step of 2 each of its loads touches every sector. */
+	EXPECT_EQ(64 * 256 * 16, moved[0]);
 	EXPECT_EQ(64 * 256 * 32, moved[1]);
 	expect_blames(_metadata, table, "triton_patterns.py", "banks", KERNELS("picks"));
 }
@@ -358,23 +359,32 @@ TEST_F_TIMEOUT(gpu, a_site_with_no_line_is_its_kernel_and_instruction, SLOW)
 				  "either, access 4: st.global.v2.u32"));
 }
 
-/* Without probes, the compiler unrolls the kernel `loop`, and its lanes are then at different turns. */
-TEST_F_TIMEOUT(gpu, coalesce_and_banks_agree_with_nsight_compute, SLOW)
+FIXTURE(ncu){};
+
+FIXTURE_VARIANT(ncu)
 {
-	static const char *const commands[] = {
-		". ./patterns-hopper",
-		"'either|nested|leaves|returns|calls|tallies|locks' ./divergent",
-		". ./triton_patterns.py", "triton_ ./compiled_model.py"
-	};
+	const char *arguments;
+};
 
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		struct outcome o = shell("./versus_ncu.py %s", commands[i]);
+FIXTURE_VARIANT_ADD(ncu, cuda){ ". ./patterns-hopper" };
+/* Without probes, the compiler unrolls the kernel `loop`, and its lanes are then at different turns. */
+FIXTURE_VARIANT_ADD(ncu,
+		    divergent){ "'either|nested|leaves|returns|calls|tallies|locks' ./divergent" };
+FIXTURE_VARIANT_ADD(ncu, triton){ ". ./triton_patterns.py" };
+FIXTURE_VARIANT_ADD(ncu, compiled){ "triton_ ./compiled_model.py" };
 
-		if (o.status == UNSUPPORTED)
-			SKIP(return, "this machine cannot run `%s` under Nsight Compute",
-				   commands[i]);
-		EXPECT_EQ(0, o.status) TH_LOG("%s", o.out);
-	}
+SCRATCH_FIXTURE(ncu, NEED_GPU(); NEED_CUDA_PROGRAM("patterns");
+		setenv("PYTHONDONTWRITEBYTECODE", "1", 1))
+
+TEST_F_TIMEOUT(ncu, coalesce_and_banks_agree_with_nsight_compute, SLOW)
+{
+	struct outcome o = shell("./versus_ncu.py %s", variant->arguments);
+
+	if (o.status == UNSUPPORTED)
+		SKIP(return, "this machine cannot run `%s` under Nsight Compute",
+			   variant->arguments);
+	TH_LOG("%s", o.out);
+	ASSERT_STATUS(0, o);
 }
 
 /* The one NaN that is made is added to three numbers. */

@@ -115,33 +115,33 @@ __global__ void reduces(const float *in, float *out)
 		out[blockIdx.x] = sums[0];
 }
 
-template <typename T> static __device__ __forceinline__ T look_up(const float *in)
+template <typename T> static __device__ __forceinline__ void look_up(const float *in, float *out)
 {
 	__shared__ T table[THREADS];
 
 	table[threadIdx.x] = ((const T *)in)[me()];
 	__syncthreads();
-	return table[scatter(me()) % THREADS]; // banks of words, pairs, rows, bytes
+	((T *)out)[me()] = table[scatter(me()) % THREADS]; // banks of words, pairs, rows, bytes
 }
 
 __global__ void words(const float *in, float *out)
 {
-	out[me()] = look_up<float>(in);
+	look_up<float>(in, out);
 }
 
 __global__ void pairs(const float *in, float *out)
 {
-	((float2 *)out)[me()] = look_up<float2>(in);
+	look_up<float2>(in, out);
 }
 
 __global__ void rows(const float *in, float *out)
 {
-	((float4 *)out)[me()] = look_up<float4>(in);
+	look_up<float4>(in, out);
 }
 
 __global__ void bytes(const float *in, float *out)
 {
-	((char *)out)[me()] = look_up<char>(in);
+	look_up<char>(in, out);
 }
 
 __global__ void walks(const float *in, float *out)

@@ -23,11 +23,11 @@ KINDS = ("ld", "st", "atom", "red")
 METRICS = {
     "requests": [f"l1tex__t_requests_pipe_lsu_mem_global_op_{kind}.sum" for kind in KINDS],
     "sectors": [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{kind}.sum" for kind in KINDS],
+    "atomic": [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{kind}.sum" for kind in KINDS[2:]],
     "wavefronts": ["memory_l1_wavefronts_shared"],
     "ideal": ["memory_l1_wavefronts_shared_ideal"],
     "counted": ["l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"],
 }
-TOLERANCE = {"requests": 0, "sectors": 0, "wavefronts": 0.01, "conflicts": 0.01}
 
 
 def plain(kernel: str) -> str:
@@ -62,6 +62,10 @@ def from_gpumap(command: list[str]) -> Counts:
                 kernel.update(requests=value["requests"], sectors=value["moved"] // 32)
             else:
                 kernel.update(wavefronts=value["wavefronts"], conflicts=value["conflicts"])
+        for kernel in json.loads(lines[-1])["kernels"]:
+            counts[plain(kernel["demangled"])]["partly"] |= kernel["inside"] and bool(
+                kernel["reason"]
+            )
     return counts
 
 
@@ -72,10 +76,15 @@ def main() -> None:
     status = 0 if theirs else 1
     for kernel, wanted in theirs.items():
         got = ours[kernel]
-        agree = all(
-            abs(got[name] - wanted[name]) <= off * wanted[name] for name, off in TOLERANCE.items()
-        )
-        pairs = (f"{name} {got[name]}/{wanted[name]}" for name in TOLERANCE)
+        # docs/memory.md says why colliding atomics and wgmma differ.
+        slack = {
+            "requests": 0,
+            "sectors": 0.03 * wanted["atomic"],
+            "wavefronts": (1 if got["partly"] else 0.01) * wanted["wavefronts"],
+            "conflicts": 0.01 * wanted["conflicts"],
+        }
+        agree = all(abs(got[name] - wanted[name]) <= off for name, off in slack.items())
+        pairs = (f"{name} {got[name]}/{wanted[name]}" for name in slack)
         print("agrees" if agree else "DIFFERS", kernel, *pairs, wanted["counted"])
         status |= not agree
     sys.exit(status)

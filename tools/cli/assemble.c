@@ -55,8 +55,9 @@ int assemble_by_driver(const char *ptx, unsigned int sm, struct blob *cubin)
 {
 	char *self = xasprintf("/proc/%d/exe", getpid());
 	/* Our environment is the target's by now, and an agent there would wait for us. */
-	int err = assemble((char *[]){ "env", RUNNER_VARIABLE "=", self, ASSEMBLE_COMMAND, NULL },
-			   ptx, sm, cubin);
+	char no_runner[] = RUNNER_VARIABLE "=";
+	int err = assemble((char *[]){ "env", no_runner, self, ASSEMBLE_COMMAND, NULL }, ptx, sm,
+			   cubin);
 
 	free(self);
 	return err;

@@ -8,6 +8,8 @@
  * use them. The GPU turns to other lanes of a warp only where those that are running part, wait or
  * yield. So unless the whole warp is leaving, each lane runs the stub alone, in a copy that has no
  * barriers and never yields, and puts the uniform registers back before any other lane can look.
+ *
+ * A kernel that is timed has its threads end in sass_notes.c's code, after any stub.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +25,6 @@
 #define RESERVED_REGISTERS 2 /* the GPU keeps the last of those that a kernel asks for */
 #define CONSTANT_LINE 64
 #define NOTES_WORD (STUB_TABLE_OFFSET + offsetof(struct gpumap_timed_table, notes))
-#define X(n) (getenv("X") && strchr(getenv("X"), n))
 #define SPLICED_REGISTERS 24 /* enough for the code that is written here */
 
 /* Registers, before a stub has them. */
@@ -267,7 +268,7 @@ static void prefetch_constants(struct splicer *s)
 	for (size_t i = stub->start; i < stub->code.count; i++)
 		if (sass_bank(stub->code.at[i]) == SASS_USER_BANK)
 			lines |= line_of(sass_constant_offset(stub->code.at[i]));
-	if (!X('a') && find_param(s, 0).size)
+	if (find_param(s, 0).size)
 		sass_prefetch_constant(&s->code, 0, find_param(s, 0).offset);
 	for_each_bit(line, lines)
 		sass_prefetch_constant(&s->code, SASS_USER_BANK,
@@ -305,16 +306,13 @@ static void put_entry(struct splicer *s, size_t start)
 	bool has_stub = s->stubs->at[STUB_ENTRY].source.code;
 
 	sass_make_branch(&s->code, start, s->code.count);
-	if (!X('l'))
-		prefetch_constants(s);
+	prefetch_constants(s);
 	set_stack(s, has_stub ? s->home : kept);
 	fill_home(s, STUB_ENTRY);
 	if (has_stub) {
 		put_entry_stub(s);
 		set_stack(s, kept);
 	}
-	if (X('l'))
-		prefetch_constants(s);
 	sass_branch(&s->code, PT, start + 1);
 }
 
