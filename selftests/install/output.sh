@@ -140,7 +140,7 @@ skip_and_count_choose_launches() {
 		[ "$(probed 'even|uneven' blockhist --skip 3 --count 2)" = 0001100000 ] &&
 		[ "$(probed 'even|uneven' blockhist --count 1)" = 1000000000 ] &&
 		[ "$(probed even blockhist -k even --skip 3)" = 00011 ] &&
-		[ "$(probed __gpumap_after_launch kerneltop --skip 2 --count 3)" = 111 ] &&
+		[ "$(probed __gpumap_before_launch launchlat --skip 2 --count 3)" = 111 ] &&
 		says 0 'left out every launch' probed even blockhist --skip 99
 }
 

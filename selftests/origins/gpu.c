@@ -43,7 +43,7 @@ FIXTURE_VARIANT_ADD(lines, one_thread) { "./lines shares 300" };
 FIXTURE_VARIANT_ADD(lines, four_streams) { "./lines threads 3000" };
 FIXTURE_VARIANT_ADD(lines, four_threads_on_one_stream) { "./lines one-stream 2000" };
 FIXTURE_VARIANT_ADD(lines, graphs) { "./lines graphs 200" };
-FIXTURE_VARIANT_ADD(lines, graph_of_empty_kernels) { "./lines replays 1000" };
+FIXTURE_VARIANT_ADD(lines, graph_of_short_kernels) { "./lines replays 1000" };
 FIXTURE_VARIANT_ADD(lines, launch_is_held_up) { "./lines held-up 3000" };
 FIXTURE_VARIANT_ADD(lines, only_ptx) { "./lines-ptx shares 100" };
 /* clang-format on */

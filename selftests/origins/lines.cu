@@ -227,7 +227,7 @@ int main(int argc, char **argv)
 	} else if (!strcmp(job, "graphs")) {
 		run_graphs(count);
 	} else if (!strcmp(job, "replays")) {
-		unit_ns = 0;
+		unit_ns = 1500;
 		cudaGraphExec_t graph = capture(0, 1000);
 
 		for (int i = 0; i < count; i++)

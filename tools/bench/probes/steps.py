@@ -28,10 +28,14 @@ WITH_STACKS = ("flame", "ranges", "hostcalls")
 TURNS, STEPS, START_TURNS = 15, 4, 3
 
 
+def run_on(cores: list[int]) -> None:
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
 def work(variant: str) -> None:
     """Takes a few steps of each model that stdin names, and prints their time and digest."""
-    # Eager steps are bound by the host, whose cores differ by more than a probe costs.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     import models
     import torch
 
@@ -40,9 +44,13 @@ def work(variant: str) -> None:
         "profiler": lambda: profile(activities=[activity.CUDA]),
         "stacks": lambda: profile(activities=[activity.CPU, activity.CUDA], with_stack=True),
     }
-    built = {}
+    built, cores = {}, sorted(os.sched_getaffinity(0))
     for name in map(str.strip, sys.stdin):
-        if name not in built:
+        if name in built:
+            # Eager steps are bound by the host, whose cores differ by more than a probe costs.
+            run_on(cores[-2:])
+        else:
+            run_on(cores)
             built[name] = models.build(name)
         with profilers.get(variant, contextlib.nullcontext)(), torch.cuda.nvtx.range(name):
             built[name]()
@@ -52,7 +60,6 @@ def work(variant: str) -> None:
                 result = built[name]()
             torch.cuda.synchronize()
             ms = 1e3 * (time.perf_counter() - start) / STEPS
-        # Training sums its gradients in no fixed order, so only its rough size can be compared.
         result = result.float().cpu()
         value = result.item() if not result.dim() else hashlib.sha256(result.numpy()).hexdigest()
         print(json.dumps([ms, value]), flush=True)
@@ -90,9 +97,15 @@ def put(row: str, variant: str, value: float) -> None:
     print(json.dumps({"type": "sample", "row": row, "of": variant, "value": value}), flush=True)
 
 
-def check(model: str, value: Any, bare: Any) -> None:
-    if value != bare and (isinstance(value, str) or not abs(value - bare) < 0.05 * bare):
-        sys.exit(f"steps: a wrong result: {model} gives {value}, and not {bare}")
+def check(model: str, values: list[Any], bare: list[Any]) -> None:
+    """Training sums its gradients in no fixed order, so two runs' losses drift apart."""
+    value, wanted = values[-1], bare[len(values) - 1]
+    if isinstance(value, str):
+        is_right = value == wanted
+    else:
+        is_right = abs(value - wanted) < (0.05 * wanted if len(values) == 1 else bare[0])
+    if not is_right:
+        sys.exit(f"steps: a wrong result: {model} gives {value}, and not {wanted}")
 
 
 def columns_of(probe: str) -> dict[str, str]:
@@ -105,17 +118,23 @@ def time_model(model: str, probes: list[str], workers: dict[str, Worker]) -> Non
     variants = dict.fromkeys(variant for probe in probes for variant in columns_of(probe).values())
     for variant in variants:
         workers[variant].ask(MODELS[model])
+    values = {variant: [workers[variant].answer()[1]] for variant in variants}
     for variant in variants:
-        workers[variant].answer()
-    for _ in range(TURNS):
-        answers = {}
+        check(model, values[variant], values["bare"])
+    for turn in range(TURNS):
+        times = {}
         for variant in variants:
+            # The profiler takes seconds to digest what it has recorded.
+            if turn % 3 and variant in ("profiler", "stacks"):
+                continue
             workers[variant].ask(MODELS[model])
-            answers[variant] = workers[variant].answer()
-            check(model, answers[variant][1], answers["bare"][1])
+            times[variant], value = workers[variant].answer()
+            values[variant].append(value)
+            check(model, values[variant], values["bare"])
         for probe in probes:
             for column, variant in columns_of(probe).items():
-                put(f"{model}-{probe}", column, answers[variant][0])
+                if variant in times:
+                    put(f"{model}-{probe}", column, times[variant])
 
 
 def time_steps(gpumap: str, rows: list[list[str]], folder: str) -> None:
