@@ -36,8 +36,22 @@ int mapping_open(int fd, struct mapping *file);
 int mapping_read(const char *path, struct mapping *file);
 void mapping_close(struct mapping *file);
 
-/* channel.c. Is it there for runners to visit, and not for one that has started the program? */
-bool on_standby(void);
+/* channel.c. Every hook asks, and a library's constructor can do so before ours has run. */
+extern enum agent_mode {
+	MODE_UNKNOWN,
+	MODE_RUN,
+	MODE_STANDBY
+} agent_mode;
+void find_runner(void);
+
+/* Is it there for runners to visit, and not for one that has started the program? */
+static inline bool on_standby(void)
+{
+	if (!agent_mode)
+		find_runner();
+	return agent_mode == MODE_STANDBY;
+}
+
 /* On standby, a thread has a runner only while it sets this. */
 extern __thread bool sees_runner __attribute__((tls_model("initial-exec")));
 /* A visit begins. No thread may see the runner meanwhile. */

@@ -24,9 +24,9 @@ static struct sockaddr_un runner = { .sun_family = AF_UNIX };
 static socklen_t runner_size;
 
 static const struct hello_reply *known_hello;
-static int standby; /* 1 or -1, once the environment has been read */
 static int unreached;
 
+enum agent_mode agent_mode;
 __thread bool sees_runner;
 
 static void set_address(const char *name)
@@ -38,23 +38,15 @@ static void set_address(const char *name)
 }
 
 /* Read early, for the target may change its environment. */
-static __attribute__((constructor)) void find_runner(void)
+__attribute__((constructor)) void find_runner(void)
 {
 	const char *name = getenv(RUNNER_VARIABLE) ?: STANDBY;
 
-	if (standby)
+	if (agent_mode)
 		return;
 	if (strcmp(name, STANDBY) != 0)
 		set_address(name);
-	standby = strcmp(name, STANDBY) ? -1 : 1;
-}
-
-/* A library's constructor can get here before ours. */
-bool on_standby(void)
-{
-	if (!standby)
-		find_runner();
-	return standby > 0;
+	agent_mode = strcmp(name, STANDBY) ? MODE_RUN : MODE_STANDBY;
 }
 
 void runner_meet(const char *address)

@@ -269,6 +269,20 @@ static bool learn_in(const struct launch *launch, struct description *descriptio
 	return known;
 }
 
+static bool is_current(const struct unprobed *seen, void *handle, const struct context *context)
+{
+	return seen->handle == handle && seen->context == context &&
+	       seen->era == __atomic_load_n(&era, __ATOMIC_RELAXED);
+}
+
+bool function_is_unprobed(void *handle, const struct context *context, uint64_t *kernel)
+{
+	const struct unprobed *seen = &unprobed[hash_of(handle, UNPROBED_BITS)];
+
+	*kernel = seen->kernel;
+	return is_current(seen, handle, context) && !seen->is_journaled;
+}
+
 /* The driver and the runner are asked without the lock, which other launches need. */
 static void look_up(const struct launch *launch, struct description *description)
 {
@@ -277,8 +291,7 @@ static void look_up(const struct launch *launch, struct description *description
 	struct function *function;
 	bool known;
 
-	if (seen->handle == launch->function && seen->context == launch->context &&
-	    seen->era == now) {
+	if (is_current(seen, launch->function, launch->context)) {
 		description->probes = (struct kernel_probes){ .kernel = seen->kernel,
 							      .named = seen->named,
 							      .is_journaled = seen->is_journaled };

@@ -39,15 +39,12 @@ void *real_dlsym(void *handle, const char *name)
 	return lookup(handle, name);
 }
 
-void *hook_real(struct hook *hook)
+void *hook_find(struct hook *hook)
 {
-	void *real = __atomic_load_n(&hook->real, __ATOMIC_RELAXED), *driver;
-
-	if (real)
-		return real;
 	/* The handle is kept, so that the address stays good. */
-	driver = dlopen(CUDA_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
-	real = driver ? real_dlsym(driver, hook->symbol) : NULL;
+	void *driver = dlopen(CUDA_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+	void *real = driver ? real_dlsym(driver, hook->symbol) : NULL;
+
 	__atomic_store_n(&hook->real, real, __ATOMIC_RELAXED);
 	return real;
 }

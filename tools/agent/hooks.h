@@ -16,8 +16,13 @@ struct hook {
 	void *real; /* once it has been looked up */
 } __attribute__((aligned(64)));
 
+void *hook_find(struct hook *hook);
+
 /* The driver's function. NULL if the program has not loaded the driver, or it is too old. */
-void *hook_real(struct hook *hook);
+static inline void *hook_real(struct hook *hook)
+{
+	return __atomic_load_n(&hook->real, __ATOMIC_RELAXED) ?: hook_find(hook);
+}
 
 /*
  * Heads the definition of a hook, and adds its row to the table, which the linker gathers. In the

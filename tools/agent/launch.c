@@ -136,6 +136,26 @@ static void note_origin(struct bracket *bracket, const struct launch *launch,
 	       sizeof(entry->origin));
 }
 
+/* Most launches need no bracket. If this is one of them, does the little that it does need. */
+static bool passes_through(void *function, void *stream)
+{
+	const struct hello_reply *hello;
+	struct context *context;
+	uint64_t kernel;
+
+	if (on_standby())
+		return standby_sleeps_through(function, stream);
+	hello = runner_hello();
+	if (hello->wants & WANTS_LAUNCH_PROBES || hello->skip || hello->count)
+		return false;
+	context = context_of(stream_context(stream));
+	if (!context || !function_is_unprobed(function, context, &kernel))
+		return false;
+	context_prepare(context);
+	note_kernel(context->binding.status, kernel);
+	return true;
+}
+
 /* @launch is NULL for that of a graph, @exec. */
 static void open_bracket(struct bracket *bracket, struct launch *launch, void *exec, void *stream)
 {
@@ -228,10 +248,7 @@ static int close_bracket(struct bracket *bracket, int result)
 			   extra,                                      \
 			   .context = NULL })
 
-/*
- * The whole of a hook, whose `function` may be a graph. A visit may have @call made with another
- * `function`, and then once more.
- */
+/* `function` may be a graph. A visit may have @call made with another one, and then once more. */
 #define BRACKETED(described, stream, call)                                \
 	({                                                                \
 		struct launch *launch = described;                        \
@@ -251,34 +268,37 @@ static int close_bracket(struct bracket *bracket, int result)
 		result;                                                   \
 	})
 
+#define LAUNCHED(described, stream, call) \
+	(passes_through(function, stream) ? call : BRACKETED(described, stream, call))
+
 /* @usual is the stream that NULL stands for. */
-#define LAUNCH_HOOKS(suffix, first, usual)                                                         \
-	HOOK(cuLaunchKernel, suffix, first, SHAPE_PARAMS, void **extra)                            \
-	{                                                                                          \
-		return BRACKETED(SHAPED(extra), stream ? stream : usual,                           \
-				 REAL(cuLaunchKernel##suffix, SHAPE_ARGS, extra));                 \
-	}                                                                                          \
-	HOOK(cuLaunchCooperativeKernel, suffix, 9000, SHAPE_PARAMS)                                \
-	{                                                                                          \
-		return BRACKETED(SHAPED(NULL), stream ? stream : usual,                            \
-				 REAL(cuLaunchCooperativeKernel##suffix, SHAPE_ARGS));             \
-	}                                                                                          \
-	HOOK(cuLaunchKernelEx, suffix, 11060, const struct cuda_launch_config *config,             \
-	     void *function, void **params, void **extra)                                          \
-	{                                                                                          \
-		if (!config)                                                                       \
-			return REAL(cuLaunchKernelEx##suffix, config, function, params, extra);    \
-		return BRACKETED((&(struct launch){ function, config->shape, params, extra,        \
-						    .context = NULL }),                            \
-				 config->stream ? config->stream : usual,                          \
-				 REAL(cuLaunchKernelEx##suffix, config, function, params, extra)); \
-	}                                                                                          \
-	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                              \
-	{                                                                                          \
-		void *function = graph;                                                            \
-                                                                                                   \
-		return BRACKETED(NULL, stream ? stream : usual,                                    \
-				 REAL(cuGraphLaunch##suffix, graph, stream));                      \
+#define LAUNCH_HOOKS(suffix, first, usual)                                                        \
+	HOOK(cuLaunchKernel, suffix, first, SHAPE_PARAMS, void **extra)                           \
+	{                                                                                         \
+		return LAUNCHED(SHAPED(extra), stream ? stream : usual,                           \
+				REAL(cuLaunchKernel##suffix, SHAPE_ARGS, extra));                 \
+	}                                                                                         \
+	HOOK(cuLaunchCooperativeKernel, suffix, 9000, SHAPE_PARAMS)                               \
+	{                                                                                         \
+		return LAUNCHED(SHAPED(NULL), stream ? stream : usual,                            \
+				REAL(cuLaunchCooperativeKernel##suffix, SHAPE_ARGS));             \
+	}                                                                                         \
+	HOOK(cuLaunchKernelEx, suffix, 11060, const struct cuda_launch_config *config,            \
+	     void *function, void **params, void **extra)                                         \
+	{                                                                                         \
+		if (!config)                                                                      \
+			return REAL(cuLaunchKernelEx##suffix, config, function, params, extra);   \
+		return LAUNCHED((&(struct launch){ function, config->shape, params, extra,        \
+						   .context = NULL }),                            \
+				config->stream ? config->stream : usual,                          \
+				REAL(cuLaunchKernelEx##suffix, config, function, params, extra)); \
+	}                                                                                         \
+	HOOK(cuGraphLaunch, suffix, 10000, void *graph, void *stream)                             \
+	{                                                                                         \
+		void *function = graph;                                                           \
+                                                                                                  \
+		return BRACKETED(NULL, stream ? stream : usual,                                   \
+				 REAL(cuGraphLaunch##suffix, graph, stream));                     \
 	}
 
 LAUNCH_HOOKS(, 4000, NULL)

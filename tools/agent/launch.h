@@ -53,6 +53,8 @@ static inline uint64_t running_address(const struct context *context, const void
  * time in each context, the runner is told of the kernel, and its library gets its table.
  */
 struct kernel_probes launch_describe(const struct launch *launch, struct launch_block *block);
+/* Has this thread found it to have no launch or host probe? Then *@kernel is its key. */
+bool function_is_unprobed(void *handle, const struct context *context, uint64_t *kernel);
 /* The two halves of a description, for a visit. False if the runner is to be asked again. */
 bool function_ask(const char *name, struct kernel_request about, struct kernel_probes *probes);
 void function_read_params(void *handle, bool is_kernel, struct description *description);

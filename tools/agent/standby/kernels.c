@@ -153,6 +153,11 @@ static bool choose_function(struct passage *passage, struct launch *launch)
 	return true;
 }
 
+bool standby_sleeps_through(void *function, void *stream)
+{
+	return !VISIT_GET(is_on) && find_kernel(function, stream_context(stream));
+}
+
 void standby_before(struct passage *passage, struct launch *launch, void *stream)
 {
 	passage->function = launch ? launch->function : NULL;

@@ -23,7 +23,9 @@ struct passage {
 	struct description description;
 };
 
-/* kernels.c. The first may put a copy in @launch, which may be NULL. */
+/* kernels.c. On standby: is there no visit, and has this kernel been noted for the next one? */
+bool standby_sleeps_through(void *function, void *stream);
+/* This may put a copy in @launch, which may be NULL. */
 void standby_before(struct passage *passage, struct launch *launch, void *stream);
 /* Has the driver refused a copy? Then @launch has the program's function again. */
 bool standby_retry(const struct passage *passage, struct launch *launch, int result);
