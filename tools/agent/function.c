@@ -144,10 +144,10 @@ HOOK(cuKernelGetFunction, , 12000, void **function, void *kernel)
 {
 	int result = REAL(cuKernelGetFunction, function, kernel);
 
-	if (!result) {
-		context_current();
+	if (!result && on_standby())
 		standby_derived(*function, kernel);
-	}
+	else if (!result)
+		context_current();
 	if (!result && must_remember_names())
 		remember_name(*function, remembered_name(kernel));
 	return result;

@@ -153,9 +153,14 @@ static bool choose_function(struct passage *passage, struct launch *launch)
 	return true;
 }
 
+bool kernel_is_noted(void *function, void *stream)
+{
+	return find_kernel(function, stream_context(stream));
+}
+
 bool standby_sleeps_through(void *function, void *stream)
 {
-	return !VISIT_GET(is_on) && find_kernel(function, stream_context(stream));
+	return !VISIT_GET(is_on) && kernel_is_noted(function, stream);
 }
 
 void standby_before(struct passage *passage, struct launch *launch, void *stream)

@@ -212,11 +212,12 @@ static void add_module(void *module, void *library)
 	add(source);
 }
 
+/* cuBLAS asks again before each launch. */
 void standby_derived(void *function, void *kernel)
 {
 	void *module, *library;
 
-	if (on_standby() && !CALL(cuFuncGetModule, &module, function) &&
+	if (!kernel_is_noted(function, NULL) && !CALL(cuFuncGetModule, &module, function) &&
 	    !CALL(cuKernelGetLibrary, &library, kernel))
 		add_module(module, library);
 }

@@ -39,7 +39,7 @@ bool door_is_open(void);
 /* sources.c. Passes on @result, that of the program's own load. */
 int standby_loaded(const struct load *load, int result);
 void standby_unloading(void *handle);
-/* The driver has given @function for @kernel. */
+/* Only on standby. The driver has given @function for @kernel. */
 void standby_derived(void *function, void *kernel);
 
 /* visit.c. Around a call that may end the context @handle: a visit's own work waits meanwhile. */

@@ -55,6 +55,9 @@ struct place {
 size_t places_list(struct place places[MAX_PLACES]);
 void place_settle(void *handle, struct context *context);
 
+/* Has the program launched it in the context of @stream? */
+bool kernel_is_noted(void *function, void *stream);
+
 /* A kernel that the visit has not yet looked at. */
 struct pending {
 	void *function, *handle;

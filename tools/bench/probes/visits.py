@@ -5,9 +5,11 @@ Times GPT-2's decoding step bare and on standby, before and after a visit by ker
 the longest step during the visits. One run gives all three rows. Lines are as in records.h.
 
 The step is bound by the host, whose speed changes by far more than standby costs. So the model has
-few layers, and several processes of each kind take short turns on one core.
+few layers, and several processes of each kind take short turns on one core. Two bare processes also
+differ by a percent or two for as long as they live, so each sample is a mean over several sets.
 """
 
+import collections
 import hashlib
 import importlib.util
 import json
@@ -21,7 +23,10 @@ import time
 from typing import Any
 
 LAYERS, TOKENS = 2, 8
-PROCESSES, SAMPLES, TURNS, STEPS = 4, 9, 6, 4
+SETS, PROCESSES, SAMPLES, TURNS, STEPS = 4, 4, 9, 3, 4
+
+# The steps of each sample, by row and variant.
+Samples = dict[tuple[str, str], list[list[float]]]
 
 
 def work() -> None:
@@ -74,18 +79,12 @@ def put(row: str, variant: str, value: float) -> None:
     print(json.dumps({"type": "sample", "row": row, "of": variant, "value": value}), flush=True)
 
 
-def time_steps(row: str, workers: list[tuple[str, Worker]]) -> float:
-    """Returns the bare step's median. A turn's first step, with cold caches, is left out."""
-    bare = []
-    for _ in range(SAMPLES):
-        times: dict[str, list[float]] = {variant: [] for variant, _ in workers}
+def time_steps(row: str, workers: list[tuple[str, Worker]], samples: Samples) -> None:
+    """A turn's first step, with cold caches, is left out."""
+    for sample in range(SAMPLES):
         for variant, worker in workers * TURNS:
             worker.ask(STEPS)
-            times[variant] += worker.answer()[1:]
-        for variant, steps in times.items():
-            put(row, variant, statistics.mean(steps))
-        bare += times["bare"]
-    return statistics.median(bare)
+            samples[row, variant][sample] += worker.answer()[1:]
 
 
 def visit(gpumap: str, worker: Worker) -> float:
@@ -101,7 +100,8 @@ def visit(gpumap: str, worker: Worker) -> float:
     return max(times)
 
 
-def measure(gpumap: str) -> None:
+def measure(gpumap: str, samples: Samples) -> float:
+    """Adds a new set of processes to the samples. Returns the longest step of its visits."""
     workers = [
         (variant, Worker([gpumap, "standby", "--"] if variant == "gpumap" else []))
         for variant in ("bare", "gpumap", "control") * PROCESSES
@@ -112,13 +112,14 @@ def measure(gpumap: str) -> None:
         worker.ask(STEPS)
     for _, worker in workers:
         worker.answer()
-    put("attach", "bare", time_steps("standby", workers))
-    put("attach", "gpumap", max(visit(gpumap, w) for variant, w in workers if variant == "gpumap"))
-    time_steps("visited", workers)
+    time_steps("standby", workers, samples)
+    longest = max(visit(gpumap, worker) for variant, worker in workers if variant == "gpumap")
+    time_steps("visited", workers, samples)
     for _, worker in workers:
         worker.process.stdin.close()
     if any(worker.process.wait() for _, worker in workers):
         sys.exit("visits: a worker has failed")
+    return longest
 
 
 def main() -> None:
@@ -128,10 +129,16 @@ def main() -> None:
     if not importlib.util.find_spec("torch"):
         print("visits: skipped: PyTorch is not installed", file=sys.stderr)
         sys.exit(4)
+    samples: Samples = collections.defaultdict(lambda: [[] for _ in range(SAMPLES)])
     # The first visit finds no cache.
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(GPUMAP_CACHE=folder, CUDA_CACHE_PATH=folder, PYTHONHASHSEED="0")
-        measure(sys.argv[1])
+        longest = max(measure(sys.argv[1], samples) for _ in range(SETS))
+    for (row, variant), each in samples.items():
+        for steps in each:
+            put(row, variant, statistics.mean(steps))
+    put("attach", "bare", statistics.median(map(statistics.mean, samples["standby", "bare"])))
+    put("attach", "gpumap", longest)
 
 
 main()
