@@ -28,7 +28,7 @@ IMAGES := $(if $(and $(NVCC),$(findstring compress-mode,$(shell $(NVCC) --help))
 TEST_GEN_FILES := $(patsubst probes/%.c,%.o,$(wildcard probes/*.bpf.c)) driver \
 	next libnext1.so libnext2.so \
 	$(BUILDS:%=runtime-%) $(if $(NVCC),streams situations mixed) $(IMAGES) \
-	$(if $(filter hopper,$(BUILDS)),divergent trading nesting spins spins-ptx patterns patterns-hopper patterns.cubin)
+	$(if $(filter hopper,$(BUILDS)),divergent divergent-machine trading nesting spins spins-ptx patterns patterns-hopper patterns.cubin)
 TEST_FILES := add.ptx corners.ptx workloads.py triton_matmul.py ../../tools/bench/probes/models.py
 TEST_FILES += types.ptx probes/cells.bpf.c patterns.cu triton_patterns.py compiled_model.py versus_ncu.py
 
@@ -44,6 +44,9 @@ $(OUTPUT)/patterns: NVCC_TEST_FLAGS += -lineinfo
 $(OUTPUT)/nesting: NVCC_TEST_FLAGS += -rdc=true
 $(OUTPUT)/spins-ptx: spins.cu runtime.cuh
 	$(Q)$(NVCC) -gencode arch=compute_75,code=compute_75 $< -o $@
+
+$(OUTPUT)/divergent-machine: divergent.cu
+	$(Q)$(NVCC) $(FLAGS_machine) $< -o $@
 
 $(OUTPUT)/spins: NVCC_TEST_FLAGS += $(FLAGS_machine)
 $(OUTPUT)/situations $(OUTPUT)/mixed $(OUTPUT)/spins: driver_api.cuh runtime.cuh

@@ -143,6 +143,15 @@ TEST_F(paths, no_lane_is_held_at_the_end_of_a_loop_that_may_wait_for_it)
 	EXPECT_EQ(0, syncs_in_loop_of("ld.global.u32 %r3, [%rd1]; call elsewhere"));
 }
 
+TEST_F(paths, lanes_meet_after_each_entry_probe_that_may_part_them)
+{
+	static const char *const order =
+		"gpumap ptx %s add.ptx | grep -oE 'gpumap: program|call __gpumap_meet' | cut -c1 | xargs";
+
+	EXPECT_STREQ("g c g c g\n", shell(order, "contended.bpf.o").out);
+	EXPECT_STREQ("g g\n", shell(order, "light.bpf.o").out);
+}
+
 TEST_F_TIMEOUT(paths, a_memory_probe_assembles_beside_setmaxnreg, SLOW)
 {
 	struct outcome o;
@@ -210,8 +219,12 @@ TEST_F_TIMEOUT(gpu, entry_and_exit_probes_leave_the_lanes_together, SLOW)
 	struct outcome o = RUN_BOTH("hits.bpf.o", "./divergent");
 
 	EXPECT_HITS(o, "returns", 1, 4096 * 256);
-	o = RUN_BOTH("contended.bpf.o", "./divergent");
-	EXPECT_EQ(8 * 4096 * 256, global(&o, "entries"));
+	for (int spliced = 0; spliced < 2; spliced++) {
+		o = RUN_BOTH("contended.bpf.o", spliced ? "./divergent-machine" : "./divergent");
+		EXPECT_EQ(8 * 4096 * 256, global(&o, "entries"));
+		EXPECT_EQ(8 * 4096 * 256, global(&o, "whole_warps"));
+		EXPECT_EQ(8 * 4096 * 256, global(&o, "exits"));
+	}
 }
 
 TEST_F_TIMEOUT(gpu, a_kernel_that_trades_registers_takes_a_memory_probe, SLOW)

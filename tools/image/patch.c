@@ -90,24 +90,12 @@ static void extend_list(const struct patcher *p, struct editor *editor, struct t
 	fprintf(editor->out, "%s%s", item, *ptx_next(next).at == ')' ? "" : ",");
 }
 
-/* Only a probe that reads what other threads write can make its lanes yield, and so part. */
-static bool may_yield(const struct patcher *p, const char *code)
-{
-	struct token token = { code ?: "", 0 };
-	const struct ptx_function *callee;
-	unsigned int traits = 0;
-
-	while ((token = ptx_next(token)).length)
-		traits |= traits_of(p->ptx, token, &callee);
-	return traits & (TRAIT_POLLS | TRAIT_FOREIGN_CALL);
-}
-
 /* Where the memory probes are all in line, the JIT keeps the lanes together as it does without them. */
 static bool accesses_part_lanes(const struct patcher *p, const struct ptx_function *function)
 {
 	return p->insert->access &&
 	       (p->sites->calls || !function->is_kernel || p->surveys[p->kernel].callees.count ||
-		may_yield(p, p->insert->entry) || may_yield(p, p->insert->exit));
+		may_yield(p->insert->entry) || may_yield(p->insert->exit));
 }
 
 /* Takes both over. Where they have an edit at the same place, that of @first comes first. */
@@ -226,13 +214,10 @@ static bool is_debug(const struct ptx *ptx)
 /* In a debug build the sync that ends the probe has its convergence barrier already. */
 static void put_entry(const struct patcher *p, FILE *out)
 {
-	if (may_yield(p, p->insert->entry) && !is_debug(p->ptx))
-		fprintf(out,
-			"\t.reg .b32 %%gm_started; activemask.b32 %%gm_started;\n"
-			"%s\tcall " MEET ", (%%gm_started);\n",
-			p->insert->entry);
-	else
+	if (is_debug(p->ptx))
 		fputs(p->insert->entry, out);
+	else
+		put_with_meetings(out, p->insert->entry, true);
 }
 
 static uint64_t home_words(const struct patcher *p)

@@ -297,3 +297,46 @@ struct edits rejoin_plan(const struct ptx *ptx, const struct survey *surveys,
 	free(p.regions.at);
 	return p.edits;
 }
+
+bool may_yield(const char *code)
+{
+	/* A probe calls none of the module's functions. */
+	const struct ptx_function *callee = NULL;
+	const struct ptx no_functions = { .by_name = &callee };
+	struct token token = { code ?: "", 0 };
+	unsigned int traits = 0;
+
+	while ((token = ptx_next(token)).length)
+		traits |= traits_of(&no_functions, token, &callee);
+	return traits & (TRAIT_POLLS | TRAIT_FOREIGN_CALL);
+}
+
+/* Just past the brace that closes the first one in @code, or else the end of @code. */
+static const char *end_of_probe(const char *code)
+{
+	struct token token = { code, 0 };
+	int depth = 0;
+
+	while ((token = ptx_next(token)).length && (*token.at != '}' || --depth))
+		depth += *token.at == '{';
+	return token.at + token.length;
+}
+
+void put_with_meetings(FILE *out, const char *code, bool after_last)
+{
+	for (const char *end; *code; code = end) {
+		char *probe;
+
+		end = end_of_probe(code);
+		end += strspn(end, "\n");
+		probe = must(strndup(code, end - code));
+		if ((*end || after_last) && may_yield(probe))
+			fprintf(out,
+				"\t{ .reg .b32 %%gm_started; activemask.b32 %%gm_started;\n"
+				"%s\tcall " MEET ", (%%gm_started); }\n",
+				probe);
+		else
+			fputs(probe, out);
+		free(probe);
+	}
+}

@@ -15,6 +15,14 @@
 	".func " MEET "(.param .b32 lanes)\n{\n\t.reg .b32 %lanes;\n" \
 	"\tld.param.b32 %lanes, [lanes]; bar.warp.sync %lanes;\n\tret;\n}\n"
 
+/* Only a probe that reads what other threads write can make its lanes yield, and so part. */
+bool may_yield(const char *code);
+/*
+ * Writes the entry probes in @code, each in its braces, with a meeting after each that may yield. One
+ * meeting after them all is not enough: a warp can hang there if some lanes are still a probe behind.
+ */
+void put_with_meetings(FILE *out, const char *code, bool after_last);
+
 struct edit {
 	struct token old; /* it has no length if @text is only inserted */
 	char *text;

@@ -5,6 +5,7 @@
 #include <gpumap/probe_layout.h>
 
 #include "context.h"
+#include "rejoin.h"
 #include "stub.h"
 
 #define WORDS (sizeof(struct gpu_ctx) / 8)
@@ -94,8 +95,12 @@ static void put_replacing(FILE *out, const char *code, const char *old, const ch
  */
 static void put_entry(FILE *out, const struct stubs *stubs)
 {
+	struct text probes;
+
+	put_with_meetings(text_open(&probes), stubs->at[STUB_ENTRY].source.code, false);
 	fputs("\t.reg .b32 %gm_group; activemask.b32 %gm_group;\n", out);
-	put_replacing(out, stubs->at[STUB_ENTRY].source.code, " exit;", " brkpt;");
+	put_replacing(out, text_close(&probes), " exit;", " brkpt;");
+	free(probes.data);
 	for_each_bit(word, kept_words(stubs) & KEEP_WORDS)
 		fprintf(out, "\tst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
 			stubs_depth_of(stubs, word), (size_t)word);
@@ -134,8 +139,8 @@ char *stubs_ptx(const struct stubs *stubs, unsigned int sm)
 			put_stub(kernels.out, stubs, place, sm);
 	fprintf(text_open(&text),
 		".version 6.4\n.target sm_70\n.address_size 64\n\n"
-		".visible .const .align 8 .b8 __gpumap_constants[%zu];\n",
-		STUB_TABLE_OFFSET + stubs->table_size);
+		".visible .const .align 8 .b8 __gpumap_constants[%zu];\n%s",
+		STUB_TABLE_OFFSET + stubs->table_size, MEET_FUNCTION);
 	put_replacing(text.out, text_close(&kernels), GPUMAP_TABLE_SYMBOL, table);
 	free(kernels.data);
 	free(table);

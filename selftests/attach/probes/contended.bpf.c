@@ -9,15 +9,35 @@ struct {
 	__type(value, __u32);
 } _scratch SEC(".maps");
 
-__u64 entries;
+__u64 entries, whole_warps, exits;
 
-SEC("kprobe/*")
-int on_entry(void)
+static __always_inline void contend(void)
 {
 	__u32 key = gpu_thread_number() / 16;
 
 	bpf_map_update_elem(&_scratch, &key, &key, BPF_ANY);
 	bpf_map_delete_elem(&_scratch, &key);
+}
+
+SEC("kprobe/*")
+int first(void)
+{
+	contend();
 	__sync_fetch_and_add(&entries, 1);
+	return 0;
+}
+
+SEC("kprobe/*")
+int second(void)
+{
+	__sync_fetch_and_add(&whole_warps, gpu_ballot(1) == 0xffffffff);
+	contend();
+	return 0;
+}
+
+SEC("kretprobe/*")
+int on_exit(void)
+{
+	__sync_fetch_and_add(&exits, 1);
 	return 0;
 }
