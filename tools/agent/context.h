@@ -14,8 +14,10 @@ struct order {
 		unsigned int sleepers;
 		bool is_stuck; /* its holder has been waited for in vain */
 	} turns[ORDER_TURNS];
-	unsigned int launching; /* threads */
+	unsigned int launching; /* threads; for a moment, also each that is then kept back */
+	unsigned int gone_ahead; /* those of them that have not waited to be let go */
 	uint64_t held_until_ns; /* while a thread keeps new launches back for a mark; otherwise 0 */
+	bool is_drained; /* that thread has seen the earlier launches end */
 	unsigned int unmarked; /* launches since the last */
 	pthread_mutex_t lock; /* for numbering a mark and writing it into the journal */
 	uint64_t marks;

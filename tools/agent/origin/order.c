@@ -88,8 +88,16 @@ static bool begin_launching(struct order *order)
 	/* Either the mark sees this launch, or it is in the journal first. */
 	pthread_mutex_lock(&order->lock);
 	ADD(order->launching, 1);
+	ADD(order->gone_ahead, 1);
 	pthread_mutex_unlock(&order->lock);
 	return false;
+}
+
+/* For the thread that holds launches back. Is none under way? */
+static bool is_quiet(struct order *order)
+{
+	order->is_drained |= !LOAD(order->launching);
+	return order->is_drained && !LOAD(order->gone_ahead);
 }
 
 /* Keeps new launches back, and waits for those under way. If it returns true, let_go() must follow. */
@@ -104,7 +112,8 @@ static bool hold(struct order *order, uint64_t wait_ns, uint64_t hold_ns)
 			return false;
 		free = 0;
 	}
-	while (LOAD(order->launching) && pause_until(start, start + wait_ns))
+	order->is_drained = false;
+	while (!is_quiet(order) && pause_until(start, start + wait_ns))
 		;
 	return true;
 }
@@ -124,7 +133,7 @@ static void mark(const struct queue *queue, struct journal_entry entry)
 	entry.type = JOURNAL_MARK;
 	entry.context = queue->context->binding.layout.context;
 	pthread_mutex_lock(&order->lock);
-	entry.mark.is_ordered &= !LOAD(order->launching);
+	entry.mark.is_ordered = entry.mark.is_ordered && is_quiet(order);
 	block.number = entry.mark.number = ++order->marks;
 	if (block.records && !journal_write(&entry))
 		block.records = 0;
@@ -145,7 +154,7 @@ static void mark_if_due(const struct queue *queue)
 	    (unmarked % LAUNCHES_TO_MARK && LOAD(order->launching)) || LOAD(order->held_until_ns) ||
 	    !hold(order, SPIN_NS, PATIENCE_NS))
 		return;
-	if (!LOAD(order->launching))
+	if (is_quiet(order))
 		mark(queue, (struct journal_entry){ .mark.is_ordered = true });
 	let_go(order);
 }
@@ -155,15 +164,16 @@ void order_enter(const struct queue *queue, struct ordered *ordered)
 	const struct launch_kind *kind = &ordered->entry.launch;
 	struct order *order = &queue->context->order;
 	uint64_t hash = kind->kernel;
-	bool has_turn, is_in_order;
+	bool has_turn;
 
 	for (int axis = 0; axis < 3; axis++)
 		hash = mix(hash, (uint64_t)kind->grid[axis] << 32 | kind->block[axis]);
 	mark_if_due(queue);
 	has_turn = wait_for_turn(&order->turns[hash % ORDER_TURNS]);
 	ordered->turn = has_turn ? &order->turns[hash % ORDER_TURNS] : NULL;
-	is_in_order = begin_launching(order) && has_turn;
-	ordered->entry.type = is_in_order ? JOURNAL_LAUNCH : JOURNAL_LAUNCH_OUT_OF_TURN;
+	ordered->has_gone_ahead = !begin_launching(order);
+	ordered->entry.type =
+		has_turn && !ordered->has_gone_ahead ? JOURNAL_LAUNCH : JOURNAL_LAUNCH_OUT_OF_TURN;
 	ordered->entry.context = queue->context->binding.layout.context;
 	journal_write(&ordered->entry);
 }
@@ -174,6 +184,8 @@ void order_leave(struct context *context, struct ordered *ordered, int result)
 		ordered->entry.type = JOURNAL_LAUNCH_FAILED;
 		journal_write(&ordered->entry);
 	}
+	if (ordered->has_gone_ahead)
+		ADD(context->order.gone_ahead, -1);
 	ADD(context->order.launching, -1);
 	if (!ordered->turn)
 		return;

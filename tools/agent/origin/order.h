@@ -12,6 +12,7 @@ int order_open(struct context *context, void *module);
 /* From before a launch to after it. */
 struct ordered {
 	struct kind_turn *turn; /* NULL if it goes without */
+	bool has_gone_ahead;
 	struct journal_entry entry; /* the caller fills in its origin and its launch */
 };
 

@@ -5,11 +5,9 @@ Times GPT-2's decoding step bare and on standby, before and after a visit by ker
 the longest step during the visits. One run gives all three rows. Lines are as in records.h.
 
 The step is bound by the host, whose speed changes by far more than standby costs. So the model has
-few layers, and several processes of each kind take short turns on one core. Two bare processes also
-differ by a percent or two for as long as they live, so each sample is a mean over several sets.
+few layers, and several processes of each kind take short turns on one core.
 """
 
-import collections
 import hashlib
 import importlib.util
 import json
@@ -23,10 +21,7 @@ import time
 from typing import Any
 
 LAYERS, TOKENS = 2, 8
-SETS, PROCESSES, SAMPLES, TURNS, STEPS = 4, 4, 9, 3, 4
-
-# The steps of each sample, by row and variant.
-Samples = dict[tuple[str, str], list[list[float]]]
+PROCESSES, SAMPLES, TURNS, STEPS = 4, 9, 6, 4
 
 
 def work() -> None:
@@ -79,12 +74,18 @@ def put(row: str, variant: str, value: float) -> None:
     print(json.dumps({"type": "sample", "row": row, "of": variant, "value": value}), flush=True)
 
 
-def time_steps(row: str, workers: list[tuple[str, Worker]], samples: Samples) -> None:
-    """A turn's first step, with cold caches, is left out."""
-    for sample in range(SAMPLES):
+def time_steps(row: str, workers: list[tuple[str, Worker]]) -> float:
+    """Returns the bare step's median. A turn's first step, with cold caches, is left out."""
+    bare = []
+    for _ in range(SAMPLES):
+        times: dict[str, list[float]] = {variant: [] for variant, _ in workers}
         for variant, worker in workers * TURNS:
             worker.ask(STEPS)
-            samples[row, variant][sample] += worker.answer()[1:]
+            times[variant] += worker.answer()[1:]
+        for variant, steps in times.items():
+            put(row, variant, statistics.mean(steps))
+        bare += times["bare"]
+    return statistics.median(bare)
 
 
 def visit(gpumap: str, worker: Worker) -> float:
@@ -100,8 +101,7 @@ def visit(gpumap: str, worker: Worker) -> float:
     return max(times)
 
 
-def measure(gpumap: str, samples: Samples) -> float:
-    """Adds a new set of processes to the samples. Returns the longest step of its visits."""
+def measure(gpumap: str) -> None:
     workers = [
         (variant, Worker([gpumap, "standby", "--"] if variant == "gpumap" else []))
         for variant in ("bare", "gpumap", "control") * PROCESSES
@@ -112,14 +112,13 @@ def measure(gpumap: str, samples: Samples) -> float:
         worker.ask(STEPS)
     for _, worker in workers:
         worker.answer()
-    time_steps("standby", workers, samples)
-    longest = max(visit(gpumap, worker) for variant, worker in workers if variant == "gpumap")
-    time_steps("visited", workers, samples)
+    put("attach", "bare", time_steps("standby", workers))
+    put("attach", "gpumap", max(visit(gpumap, w) for variant, w in workers if variant == "gpumap"))
+    time_steps("visited", workers)
     for _, worker in workers:
         worker.process.stdin.close()
     if any(worker.process.wait() for _, worker in workers):
         sys.exit("visits: a worker has failed")
-    return longest
 
 
 def main() -> None:
@@ -129,16 +128,10 @@ def main() -> None:
     if not importlib.util.find_spec("torch"):
         print("visits: skipped: PyTorch is not installed", file=sys.stderr)
         sys.exit(4)
-    samples: Samples = collections.defaultdict(lambda: [[] for _ in range(SAMPLES)])
     # The first visit finds no cache.
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(GPUMAP_CACHE=folder, CUDA_CACHE_PATH=folder, PYTHONHASHSEED="0")
-        longest = max(measure(sys.argv[1], samples) for _ in range(SETS))
-    for (row, variant), each in samples.items():
-        for steps in each:
-            put(row, variant, statistics.mean(steps))
-    put("attach", "bare", statistics.median(map(statistics.mean, samples["standby", "bare"])))
-    put("attach", "gpumap", longest)
+        measure(sys.argv[1])
 
 
 main()
