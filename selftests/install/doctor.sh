@@ -66,7 +66,8 @@ each_fault_of_the_module_is_told_in_a_guest() {
 
 each_ready_made_probe_gives_the_known_answer() {
 	gpumap doctor --full --json | tee "$tmp/json" | jq -c '.checks[]' &&
-		jq -e '.checks[-8:] | .[0].name == "register" and all(.verdict == "ok")' "$tmp/json"
+		jq -e '.checks | .[map(.name) | index("register"):] | all(.verdict == "ok") and
+			.[0].name == "register" and .[-1].name == "timeline"' "$tmp/json"
 }
 
 tests doctor -- without_a_gpu_it_says_what_ran a_missing_compiler_is_only_noted \
