@@ -143,12 +143,12 @@ TEST_F(paths, no_lane_is_held_at_the_end_of_a_loop_that_may_wait_for_it)
 	EXPECT_EQ(0, syncs_in_loop_of("ld.global.u32 %r3, [%rd1]; call elsewhere"));
 }
 
-TEST_F(paths, lanes_meet_after_each_entry_probe_that_may_part_them)
+TEST_F(paths, lanes_meet_after_each_entry_probe_if_one_may_part_them)
 {
 	static const char *const order =
 		"gpumap ptx %s add.ptx | grep -oE 'gpumap: program|call __gpumap_meet' | cut -c1 | xargs";
 
-	EXPECT_STREQ("g c g c g\n", shell(order, "contended.bpf.o").out);
+	EXPECT_STREQ("g c g c g c g\n", shell(order, "contended.bpf.o").out);
 	EXPECT_STREQ("g g\n", shell(order, "light.bpf.o").out);
 }
 

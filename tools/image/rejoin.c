@@ -324,19 +324,18 @@ static const char *end_of_probe(const char *code)
 
 void put_with_meetings(FILE *out, const char *code, bool after_last)
 {
+	bool may_part = may_yield(code);
+
 	for (const char *end; *code; code = end) {
-		char *probe;
+		bool meets;
 
 		end = end_of_probe(code);
 		end += strspn(end, "\n");
-		probe = must(strndup(code, end - code));
-		if ((*end || after_last) && may_yield(probe))
-			fprintf(out,
-				"\t{ .reg .b32 %%gm_started; activemask.b32 %%gm_started;\n"
-				"%s\tcall " MEET ", (%%gm_started); }\n",
-				probe);
-		else
-			fputs(probe, out);
-		free(probe);
+		meets = may_part && (*end || after_last);
+		if (meets)
+			fputs("\t{ .reg .b32 %gm_started; activemask.b32 %gm_started;\n", out);
+		fwrite(code, 1, end - code, out);
+		if (meets)
+			fputs("\tcall " MEET ", (%gm_started); }\n", out);
 	}
 }

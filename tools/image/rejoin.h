@@ -18,8 +18,9 @@
 /* Only a probe that reads what other threads write can make its lanes yield, and so part. */
 bool may_yield(const char *code);
 /*
- * Writes the entry probes in @code, each in its braces, with a meeting after each that may yield. One
- * meeting after them all is not enough: a warp can hang there if some lanes are still a probe behind.
+ * Writes the entry probes in @code, each in its braces. If any may yield, the lanes meet between them,
+ * and with @after_last at the end too. That last meeting alone can hang a warp, if some of its lanes
+ * are still a probe behind.
  */
 void put_with_meetings(FILE *out, const char *code, bool after_last);
 

@@ -35,6 +35,15 @@ int second(void)
 	return 0;
 }
 
+/* It reads no map, but its lanes take different numbers of turns. */
+SEC("kprobe/*")
+int third(void)
+{
+	for (__u64 n = gpu_thread_number() % 32 + 1; n != 1;)
+		n = n % 2 ? 3 * n + 1 : gpu_log2(n) > 8 ? 1 : n / 2;
+	return 0;
+}
+
 SEC("kretprobe/*")
 int on_exit(void)
 {
