@@ -254,17 +254,17 @@ static void fill_gaps(const struct row **of_line, size_t count)
  */
 static void put_lines(FILE *out, const struct ptx *ptx, const struct row **of_line)
 {
-	const struct ptx_function *function = ptx->functions.at,
-				  *last = function + ptx->functions.count;
+	const struct ptx_function *functions = ptx->functions.at;
+	size_t next = 0, count = ptx->functions.count;
 	const struct row *row = NULL;
 	char before = ';';
 
 	for (const char *at = ptx->text, *end; *at; at = end + !!*end, of_line++) {
 		end = strchrnul(at, '\n');
-		while (function < last && function->end < at)
-			function++;
+		while (next < count && functions[next].end < at)
+			next++;
 		row = *of_line ?: at == end ? NULL : row;
-		if (function < last && at >= function->body && strchr(";{}:", before) &&
+		if (next < count && at >= functions[next].body && strchr(";{}:", before) &&
 		    memchr(at, '[', end - at))
 			fprintf(out, ".loc %lu %lu 0\n", row ? (unsigned long)row->file : 1,
 				row ? (unsigned long)(row->line & INT32_MAX) : 0);
