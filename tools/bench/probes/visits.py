@@ -5,7 +5,8 @@ Times GPT-2's decoding step bare and on standby, before and after a visit by ker
 the longest step during the visits. One run gives all three rows. Lines are as in records.h.
 
 The step is bound by the host, whose speed changes by far more than standby costs. So the model has
-few layers, and several processes of each kind take short turns on one core.
+few layers, and several processes of each kind take short turns on one core. Two bare processes also
+differ by a percent or two for as long as they live, so this is done with several sets of them.
 """
 
 import hashlib
@@ -21,7 +22,7 @@ import time
 from typing import Any
 
 LAYERS, TOKENS = 2, 8
-PROCESSES, SAMPLES, TURNS, STEPS = 4, 9, 6, 4
+SETS, PROCESSES, TURNS, STEPS = 4, 4, 40, 4
 
 
 def work() -> None:
@@ -75,17 +76,14 @@ def put(row: str, variant: str, value: float) -> None:
 
 
 def time_steps(row: str, workers: list[tuple[str, Worker]]) -> float:
-    """Returns the bare step's median. A turn's first step, with cold caches, is left out."""
-    bare = []
-    for _ in range(SAMPLES):
-        times: dict[str, list[float]] = {variant: [] for variant, _ in workers}
-        for variant, worker in workers * TURNS:
-            worker.ask(STEPS)
-            times[variant] += worker.answer()[1:]
-        for variant, steps in times.items():
-            put(row, variant, statistics.mean(steps))
-        bare += times["bare"]
-    return statistics.median(bare)
+    """Returns the bare step's median. A sample is a turn, less its first step, with cold caches."""
+    turns = []
+    for variant, worker in workers * TURNS:
+        worker.ask(STEPS)
+        turns.append((variant, statistics.mean(worker.answer()[1:])))
+    for variant, step in turns:
+        put(row, variant, step)
+    return statistics.median(step for variant, step in turns if variant == "bare")
 
 
 def visit(gpumap: str, worker: Worker) -> float:
@@ -101,7 +99,8 @@ def visit(gpumap: str, worker: Worker) -> float:
     return max(times)
 
 
-def measure(gpumap: str) -> None:
+def measure(gpumap: str) -> float:
+    """Times a new set of processes. Returns the longest step of its visits."""
     workers = [
         (variant, Worker([gpumap, "standby", "--"] if variant == "gpumap" else []))
         for variant in ("bare", "gpumap", "control") * PROCESSES
@@ -113,12 +112,13 @@ def measure(gpumap: str) -> None:
     for _, worker in workers:
         worker.answer()
     put("attach", "bare", time_steps("standby", workers))
-    put("attach", "gpumap", max(visit(gpumap, w) for variant, w in workers if variant == "gpumap"))
+    longest = max(visit(gpumap, worker) for variant, worker in workers if variant == "gpumap")
     time_steps("visited", workers)
     for _, worker in workers:
         worker.process.stdin.close()
     if any(worker.process.wait() for _, worker in workers):
         sys.exit("visits: a worker has failed")
+    return longest
 
 
 def main() -> None:
@@ -131,7 +131,7 @@ def main() -> None:
     # The first visit finds no cache.
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(GPUMAP_CACHE=folder, CUDA_CACHE_PATH=folder, PYTHONHASHSEED="0")
-        measure(sys.argv[1])
+        put("attach", "gpumap", max(measure(sys.argv[1]) for _ in range(SETS)))
 
 
 main()
