@@ -179,7 +179,8 @@ static void emit_map_atomic(struct emitter *e, const struct insn *insn, const st
 	unsigned int bits = 8 * access->size;
 	const char *value = bits == 64 ? "#t0" : "#w0", *expected = bits == 64 ? "#r0" : "#w1";
 
-	if (map && map->combined) {
+	/* A probe that fires once for a warp, or less often, has no other lane to combine with. */
+	if (map && map->combined && e->prog->once == ONCE_A_THREAD) {
 		if (e->at_site && is_known_word(map, access) && !map->per_thread &&
 		    access->fact->kinds == KIND_VALUE && fact_step(&site->src))
 			return emit_count(e, insn, site, access);
