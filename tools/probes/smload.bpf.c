@@ -3,13 +3,13 @@
  * The load of each SM, and each kernel's tail.
  *
  * The tail lasts from when the first SM runs out of blocks until the last one does. Warps note when
- * their SM was last busy, in a row for their launch, and a kernel/ probe reads the row afterwards. If
- * a later launch has used the row by then, the notes are not this one's alone, and it has no tail.
+ * their SM was last busy, in a slot for their launch, and a kernel/ probe reads the notes afterwards. If
+ * a later launch has used the slot by then, the notes are not this one's alone, and it has no tail.
  */
 #include <gpumap/probe.h>
 
 #define MAX_SMS 256
-#define ROWS 1024
+#define SLOTS 1024
 
 struct load {
 	gpu_count_t blocks;
@@ -38,16 +38,17 @@ struct {
 	__type(value, struct balance);
 } kernels SEC(".maps");
 
+/* Each SM's notes lie together, because stores from several SMs to one cache line wait for each other. */
 struct {
 	__uint(type, BPF_MAP_TYPE_GPU_ARRAY_MAP);
-	__uint(max_entries, ROWS);
+	__uint(max_entries, MAX_SMS *SLOTS);
 	__type(key, __u32);
-	__type(value, __u64[MAX_SMS]);
+	__type(value, __u64);
 } _notes SEC(".maps");
 
-static __always_inline __u64 *row_of(__u32 launch)
+static __always_inline __u64 *note_of(__u32 sm, __u32 launch)
 {
-	return bpf_map_lookup_elem(&_notes, &(__u32){ launch % ROWS });
+	return bpf_map_lookup_elem(&_notes, &(__u32){ sm * SLOTS + launch % SLOTS });
 }
 
 SEC("kprobe.block/*")
@@ -74,23 +75,22 @@ int block_ends(struct gpu_ctx *ctx)
 SEC("kretprobe.warp/*")
 int warp_ends(struct gpu_ctx *ctx)
 {
-	__u64 now = bpf_get_globaltimer(), sm = bpf_get_sm_id();
-	__u64 *last_busy = row_of(gpu_launch_id());
+	__u64 *last_busy = note_of(bpf_get_sm_id(), gpu_launch_id());
 
-	if (last_busy && sm < MAX_SMS)
-		last_busy[sm] = now;
+	if (last_busy)
+		*last_busy = bpf_get_globaltimer();
 	return 0;
 }
 
 SEC("kernel/*")
 int after_launch(struct gpu_ctx *ctx)
 {
-	__u64 *last_busy = row_of(ctx->launch), first = -1, last = 0;
+	__u64 first = -1, last = 0;
 	gpu_kernel_t kernel = ctx->kernel;
 	struct balance *balance;
 
 	balance = ctx->timing == GPU_TIMED_AROUND ? NULL : gpu_map_entry(&kernels, &kernel);
-	if (!balance || !last_busy)
+	if (!balance)
 		return 0;
 	__sync_fetch_and_add(&balance->launches, 1);
 	__sync_fetch_and_add(&balance->time, ctx->gpu_ns);
@@ -98,7 +98,7 @@ int after_launch(struct gpu_ctx *ctx)
 	/* Unrolled, so that the GPU waits for many loads at once. */
 #pragma unroll 32
 	for (int sm = 0; sm < MAX_SMS; sm++) {
-		__u64 time = last_busy[sm];
+		__u64 *last_busy = note_of(sm, ctx->launch), time = last_busy ? *last_busy : 0;
 
 		first = time >= ctx->started && time < first ? time : first;
 		last = time > last ? time : last;
