@@ -18,6 +18,15 @@ GPUMAP_FN uint64_t load_acquire(const uint64_t *p)
 	return v;
 }
 
+/* It may be answered by the SM's cache, with an old value. */
+GPUMAP_FN uint64_t load_nearby(const uint64_t *p)
+{
+	uint64_t v;
+
+	asm volatile("ld.relaxed.cta.global.b64 %0, [%1];" : "=l"(v) : "l"(p) : "memory");
+	return v;
+}
+
 GPUMAP_FN void store_release32(uint32_t *p, uint32_t v)
 {
 	asm volatile("st.release.sys.global.b32 [%0], %1;" : : "l"(p), "r"(v) : "memory");
@@ -58,6 +67,11 @@ GPUMAP_FN void own_add_if(uint32_t yes, void *p, uint64_t v, bool wide)
 #else
 
 GPUMAP_FN uint64_t load_acquire(const uint64_t *p)
+{
+	return __atomic_load_n(p, __ATOMIC_ACQUIRE);
+}
+
+GPUMAP_FN uint64_t load_nearby(const uint64_t *p)
 {
 	return __atomic_load_n(p, __ATOMIC_ACQUIRE);
 }

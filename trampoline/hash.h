@@ -122,6 +122,22 @@ GPUMAP_FN void *hash_lookup(const struct hash *hash, struct hash_key key)
 			      hash_value(hash, hash_slot(hash, hash_home(hash, tag) + distance));
 }
 
+/*
+ * The same, for a map that never loses a key and whose values are only added to. A slot's tag and key
+ * are then written once, so old copies of them can only miss. And adds are made in the cache that all
+ * SMs share, which had the value before it had the tag. A long key of 0 looks like one not yet written.
+ */
+GPUMAP_FN void *hash_lookup_to_add(const struct hash *hash, struct hash_key key)
+{
+	uint64_t tag = hash_tag(hash, key);
+	struct gpumap_hash_slot *home = hash_slot(hash, hash_home(hash, tag));
+	bool is_home = hash->key_size <= 8 && load_nearby(&home->tag) == tag;
+
+	if (hash->key_size > 4 && hash->key_size <= 8)
+		is_home &= (load_nearby(&home->words[0]) == key.first) & (key.first != 0);
+	return is_home ? hash_value(hash, home) : hash_lookup(hash, key);
+}
+
 /* With the home locked. Returns the slot's distance, or a negative errno. */
 GPUMAP_FN int32_t hash_take_slot(const struct hash *hash, uint32_t home)
 {

@@ -135,6 +135,27 @@ TEST(host_threads_that_share_slots_each_match_their_model)
 		EXPECT_EQ(0, hash_slot(&hash, i)->tag | hash_slot(&hash, i)->home);
 }
 
+/* Four keys of 8 bytes share each tag, and here each four share their home with others too. */
+TEST(a_lookup_to_add_finds_what_a_search_finds)
+{
+	static const uint64_t makes_one = 0xf1de83e19937733d;
+
+	for (uint32_t key_size = 4; key_size <= 16; key_size *= 2) {
+		uint64_t memory[1024] = { 0 };
+		struct hash hash = { (void *)memory, key_size, 8, KEYS, 2 * KEYS, false };
+		unsigned int seed = key_size;
+
+		for (int turn = 0; turn < 16 * KEYS; turn++) {
+			uint64_t words[2] = { rand_r(&seed) % KEYS * makes_one, rand_r(&seed) % 2 };
+			struct hash_key key = { word_of(words, key_size, 0), words };
+
+			ASSERT_EQ(hash_lookup(&hash, key), hash_lookup_to_add(&hash, key));
+			hash_change(&hash, key, &(uint64_t){ 0 }, GPUMAP_NOEXIST);
+		}
+		EXPECT_EQ(KEYS, hash.header->count);
+	}
+}
+
 #define WIDE 16
 #define ROUNDS 3000
 

@@ -65,6 +65,13 @@ static void emit_array_lookup(struct emitter *e, const struct map_def *map)
 	put(e, "selp.b64 #n0, %u, 0, #p; mov.b64 #b0, #ret;", map->value_size);
 }
 
+static const char *lookup_snippet(const struct map_def *map)
+{
+	if (map->storage != STORAGE_HASH)
+		return "array_lookup";
+	return map->combined && !(map->uses & USE_DELETE) ? "hash_lookup_to_add" : "hash_lookup";
+}
+
 static void emit_on_map(struct emitter *e, const struct helper *helper, const struct site *site,
 			unsigned int index)
 {
@@ -91,7 +98,7 @@ static void emit_on_map(struct emitter *e, const struct helper *helper, const st
 		put(e, "mov.b64 #a1, %u; mov.b64 #a2, %u; mov.b64 #a3, %u; mov.b64 #a4, %u;",
 		    map->value_size, map->max_entries, map->threads, array_type(map));
 	if (helper->shape == SHAPE_LOOKUP) {
-		put_snippet(e->out, is_hash ? "hash_lookup" : "array_lookup");
+		put_snippet(e->out, lookup_snippet(map));
 		return put(e,
 			   "setp.ne.u64 #p, #ret, 0; selp.b64 #n0, %u, 0, #p; mov.b64 #b0, #ret;",
 			   map->value_size);
