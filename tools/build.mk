@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 
 # The command carries its libraries with it, so that build/ runs wherever it is copied.
-RUNNER_LIBS := -Wl,-Bstatic -lbpf -ldw -lelf -lz -llzma -lbz2 -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
+export RUNNER_LIBS := -Wl,-Bstatic -lbpf -ldw -lelf -lz -llzma -lbz2 -lzstd -llz4 -ljson-c -liberty \
+	-Wl,-Bdynamic -ldl
 # The engine, and the command but for its main(). Tests link with both.
 RUNNER := $(O)/obj/runner.a
 CLI := $(O)/obj/cli.a

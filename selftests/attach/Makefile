@@ -72,7 +72,7 @@ $(OUTPUT)/add.o: add.cu
 
 all: $(O)/selftests/attach-sample
 $(O)/selftests/attach-sample: sample.c $(O)/obj/runner.a $(O)/lib/libgpumap.a
-	$(Q)$(CC) $(CFLAGS) $^ -Wl,-Bstatic -lbpf -ldw -lelf -lz -llzma -lbz2 -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl -o $@
+	$(Q)$(CC) $(CFLAGS) $^ $(RUNNER_LIBS) -o $@
 
 $(OUTPUT)/libnext%.so: next.c
 	$(Q)$(CC) $(CFLAGS) -DLEVEL=$* -fPIC -shared -Wl,-soname,$(@F) $< -ldl -o $@

@@ -10,7 +10,7 @@ include ../tools/runner.mk
 include ../standin/standin.mk
 
 $(OUTPUT)/pairing: $(O)/obj/runner.a $(O)/lib/libgpumap.a
-$(OUTPUT)/pairing: private LDLIBS += -Wl,-Bstatic -lbpf -lelf -lz -lzstd -llz4 -liberty -lxxhash -Wl,-Bdynamic
+$(OUTPUT)/pairing: private LDLIBS += $(RUNNER_LIBS)
 
 # Linked with the stand-in only for its name: it runs on whichever driver is found.
 $(OUTPUT)/caller: caller.c nvtx.h $(STANDIN)

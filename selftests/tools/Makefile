@@ -17,7 +17,6 @@ include runner.mk
 CFLAGS += -DGPUMAP_VERSION='"test"'
 LIBRARY := $(O)/lib/libgpumap.a
 RUNNER := $(OUTPUT)/synthetic.o $(O)/obj/cli.a $(O)/obj/runner.a $(LIBRARY)
-RUNNER_LIBS := -Wl,-Bstatic -lbpf -ldw -lelf -lz -llzma -lbz2 -lzstd -llz4 -ljson-c -liberty -Wl,-Bdynamic -ldl
 
 $(OUTPUT)/refused-%.bpf.o: probes/refused.bpf.c $(PROBE_HDRS)
 	$(Q)$(CLANG) $(BPF_CFLAGS) -DCASE=$* -c $< -o $@
