@@ -62,6 +62,40 @@ TEST_F_TIMEOUT(build, hits_are_exact_and_output_is_the_same, SLOW)
 	EXPECT_NO_PROBLEM(o);
 }
 
+FIXTURE(spliced){};
+
+FIXTURE_VARIANT(spliced)
+{
+	const char *command;
+};
+
+#define SANITIZED "compute-sanitizer --error-exitcode 1 "
+#define RUNTIME "./runtime-machine early quits wide replay"
+
+FIXTURE_VARIANT_ADD(spliced, runtime){ RUNTIME };
+FIXTURE_VARIANT_ADD(spliced, sanitized){ SANITIZED RUNTIME };
+
+SCRATCH_FIXTURE(spliced, NEED_GPU(); NEED_BUILD("runtime-machine"))
+
+TEST_F_TIMEOUT(spliced, each_scope_finds_the_words_that_it_kept, SLOW)
+{
+	static const char *const scopes[] = { "block", "warp", "thread" };
+	struct outcome o;
+
+	if (strstr(variant->command, SANITIZED))
+		NEED_SANITIZER();
+	o = RUN_BOTH("scopes.bpf.o", variant->command);
+	for (int key = 0; key < 2; key++)
+		for (size_t i = 0; i < ARRAY_SIZE(scopes); i++) {
+			json_object *row = member(entries_of(&o, "scopes"), "/%d/value", key);
+
+			EXPECT_GT(number_at(row, "/%ss", scopes[i]), 0);
+			EXPECT_EQ(number_at(row, "/%ss", scopes[i]),
+				  number_at(row, "/%s_exits", scopes[i]));
+		}
+	EXPECT_NO_PROBLEM(o);
+}
+
 FIXTURE(runtime){};
 SCRATCH_FIXTURE(runtime, NEED_CUDA_PROGRAM("runtime-stripped"); NEED_GPU())
 

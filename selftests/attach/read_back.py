@@ -134,7 +134,7 @@ def check(bare, spliced):
     forks = [code[at].target for at in reach(code, way_out, way_out) if code[at].name == "BRA"]
     if forks:
         check_alone(code, forks[0], way_out)
-    if way_out > len(old) or not forks:
+    if code[start].target > len(old):
         check_notes([code[at] for at in reach(code, len(old))])
 
     used = [int(n) for insn in code for n in re.findall(r"\bR(\d+)", insn.operands)]

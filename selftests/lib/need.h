@@ -13,6 +13,8 @@
 /* Why there is no real GPU, or NULL if there is one. */
 const char *no_gpu(void);
 bool ptxas_knows(unsigned int sm);
+/* Also adds the toolkit to PATH. */
+bool has_sanitizer(void);
 /* Is there such a file in the test's own folder? */
 bool installed(const char *file);
 
@@ -33,6 +35,12 @@ bool installed(const char *file);
 	do {                                                                \
 		if (!ptxas_knows(sm))                                       \
 			SKIP(return, "needs nvcc's ptxas, with sm_%u", sm); \
+	} while (0)
+
+#define NEED_SANITIZER()                                         \
+	do {                                                     \
+		if (!has_sanitizer())                            \
+			SKIP(return, "needs compute-sanitizer"); \
 	} while (0)
 
 #endif

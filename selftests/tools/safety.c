@@ -83,20 +83,16 @@ TEST_F(stopped, each_call_is_counted_at_its_line)
 	expect_stops(_metadata, &o, 33);
 }
 
-#define SANITIZER "PATH=$PATH:/usr/local/cuda/bin; export PATH; "
-
 TEST(the_target_is_intact_and_the_sanitizer_finds_nothing)
 {
 	struct outcome bare, o;
 
 	NEED_CUDA_PROGRAM("target");
 	NEED_GPU();
-	if (shell(SANITIZER "command -v compute-sanitizer").status)
-		SKIP(return, "needs compute-sanitizer");
+	NEED_SANITIZER();
 	bare = shell("./target small 1");
 	ASSERT_STATUS(0, bare);
 	o = shell(
-		SANITIZER
 		"gpumap run --json stopped.bpf.o -- compute-sanitizer --error-exitcode 1 ./target small 1");
 	ASSERT_STATUS(0, o);
 	EXPECT_HAS(o.err, bare.out);

@@ -233,7 +233,7 @@ void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned 
 
 void sass_set_stack(struct sass_code *code, unsigned int bytes)
 {
-	sass_load_constant(code, STACK_POINTER, STACK_TOP, 4);
+	sass_load_constant(code, STACK_POINTER, SASS_STACK_TOP, 4);
 	if (bytes) /* IADD3 */
 		put(code, form(0x810, STACK_POINTER, STACK_POINTER, -bytes, 0x07ffe0ff),
 		    REGISTER_STALL, FIXED);
@@ -249,9 +249,9 @@ void sass_read_special(struct sass_code *code, unsigned int to, enum sass_specia
 	put(code, s2r(to, special), SCOREBOARD_STALL, WRITES_LATE);
 }
 
-void sass_read_timer(struct sass_code *code, unsigned int to)
+void sass_read_timer(struct sass_code *code, unsigned int guard, unsigned int to)
 {
-	put(code, read_timer(to), PREDICATE_STALL, FIXED);
+	put(code, guarded(read_timer(to), guard), PREDICATE_STALL, FIXED);
 }
 
 void sass_active_lanes(struct sass_code *code, unsigned int to)
@@ -269,9 +269,10 @@ void sass_to_predicates(struct sass_code *code, unsigned int from)
 	put(code, form(0x804, 0, from, 0x7f, 0), PREDICATE_STALL, FIXED); /* R2P */
 }
 
-void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes)
+void sass_store(struct sass_code *code, unsigned int guard, unsigned int offset, unsigned int from,
+		unsigned int bytes)
 {
-	put(code, stl(offset, from, bytes), SCOREBOARD_STALL, READS_LATE);
+	put(code, guarded(stl(offset, from, bytes), guard), SCOREBOARD_STALL, READS_LATE);
 }
 
 void sass_copy_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,

@@ -52,6 +52,7 @@ enum sass_special {
 
 #define RZ 255
 #define STACK_POINTER 1
+#define SASS_STACK_TOP 0x28 /* in constant bank 0 */
 #define SASS_USER_BANK 3 /* of __constant__ variables */
 /* A guard is a predicate's number, perhaps with NOT. */
 #define PT 7
@@ -112,7 +113,7 @@ void sass_set_stack(struct sass_code *code, unsigned int bytes);
 void sass_move(struct sass_code *code, unsigned int to, uint32_t value);
 void sass_read_special(struct sass_code *code, unsigned int to, enum sass_special special);
 /* Into a pair of registers. */
-void sass_read_timer(struct sass_code *code, unsigned int to);
+void sass_read_timer(struct sass_code *code, unsigned int guard, unsigned int to);
 void sass_active_lanes(struct sass_code *code, unsigned int to);
 /* P0 becomes whether @a & @b is not 0, or ~@a if @b is RZ. */
 void sass_test(struct sass_code *code, unsigned int a, unsigned int b);
@@ -122,7 +123,8 @@ void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int of
 /* Has the caches fetch a constant, and does not wait for it. */
 void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned int offset);
 /* At @offset from the stack pointer. */
-void sass_store(struct sass_code *code, unsigned int offset, unsigned int from, unsigned int bytes);
+void sass_store(struct sass_code *code, unsigned int guard, unsigned int offset, unsigned int from,
+		unsigned int bytes);
 /* To and from registers, from @first on: one for each of @registers, and one if there are @predicates. */
 void sass_copy_uniforms(struct sass_code *code, unsigned int first, uint64_t registers,
 			unsigned int predicates);

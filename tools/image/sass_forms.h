@@ -12,7 +12,6 @@
 enum {
 	BLOCK_SIZES = 0,
 	GRID_SIZES = 0xc,
-	STACK_TOP = 0x28,
 	GRID_ID = 0x30,
 };
 

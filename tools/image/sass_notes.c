@@ -142,7 +142,7 @@ static void put_end(struct sass_code *code, unsigned int table_word)
 /* In each sector, what the collector looks for is written last. */
 static void put_start(struct sass_code *code, uint64_t programs)
 {
-	sass_schedule(code, ldc(STACK_POINTER, 0, STACK_TOP, 4), SCOREBOARD_STALL, WRITES_LATE,
+	sass_schedule(code, ldc(STACK_POINTER, 0, SASS_STACK_TOP, 4), SCOREBOARD_STALL, WRITES_LATE,
 		      FOR_OPERANDS);
 	put_quick(code, with_number(imad_wide(START_NOTE, SLOT, sizeof(struct start_note), NOTES)));
 	put_needed(code, with_number(imad_wide(NOTES, SLOT, sizeof(uint64_t), NOTES)));

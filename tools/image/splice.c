@@ -26,6 +26,7 @@
 #define CONSTANT_LINE 64
 #define NOTES_WORD (STUB_TABLE_OFFSET + offsetof(struct gpumap_timed_table, notes))
 #define SPLICED_REGISTERS 24 /* enough for the code that is written here */
+#define IS_FIRST (NOT | 0) /* in fill_home(), the guard for a block's first thread */
 
 /* Registers, before a stub has them. */
 enum {
@@ -165,10 +166,13 @@ static void set_stack(struct splicer *s, unsigned int depth)
 	sass_set_stack(&s->code, s->depth = depth);
 }
 
-/* From the stack pointer. */
-static unsigned int place_of(const struct splicer *s, unsigned int word)
+/* If every thread stored it for nothing, that would rival a short kernel's own traffic. */
+static void store_word(struct splicer *s, unsigned int word, unsigned int at, unsigned int from,
+		       unsigned int bytes)
 {
-	return s->depth - stubs_depth_of(s->stubs, word);
+	unsigned int guard = stubs_word_is_common(s->stubs, word) ? PT : IS_FIRST;
+
+	sass_store(&s->code, guard, s->depth - stubs_depth_of(s->stubs, word) + at, from, bytes);
 }
 
 struct param {
@@ -196,39 +200,45 @@ static struct param find_param(const struct splicer *s, unsigned int ordinal)
 }
 
 /* In pieces as wide as their alignment allows. What the parameter does not fill is zero. */
-static void put_argument(struct splicer *s, unsigned int place, struct param rest)
+static void put_argument(struct splicer *s, unsigned int word, struct param rest)
 {
 	if (rest.size < 8)
-		sass_store(&s->code, place, RZ, 8);
+		store_word(s, word, 0, RZ, 8);
 	for (unsigned int at = 0, width; at < rest.size && at < 8; at += width) {
 		for (width = 8; (rest.offset + at) % width || at % width || width > rest.size - at;)
 			width /= 2;
 		sass_load_constant(&s->code, VALUE, rest.offset + at, width);
-		sass_store(&s->code, place + at, VALUE, width);
+		store_word(s, word, at, VALUE, width);
 	}
 }
 
-static void fill_home(struct splicer *s, enum stub_place place)
+/* Also points the stack pointer @depth below the top. */
+static void fill_home(struct splicer *s, enum stub_place place, unsigned int depth)
 {
 	uint64_t words = stubs_host_words(s->stubs, place);
 	struct param rest = { 0 };
 	unsigned int ordinal = 0;
 
+	if (words) {
+		sass_read_special(&s->code, VALUE, SASS_THREAD);
+		sass_test(&s->code, VALUE, VALUE);
+	}
+	set_stack(s, depth);
 	if (words >> START_WORD & 1) {
-		sass_read_timer(&s->code, TIME);
-		sass_store(&s->code, place_of(s, START_WORD), TIME, 8);
+		sass_read_timer(&s->code, IS_FIRST, TIME);
+		store_word(s, START_WORD, 0, TIME, 8);
 		words ^= 1ULL << START_WORD;
 	}
 	if (words >> WORD_OF(kernel) & 1) {
 		sass_move(&s->code, VALUE, s->id);
 		sass_move(&s->code, VALUE + 1, s->id >> 32);
-		sass_store(&s->code, place_of(s, WORD_OF(kernel)), VALUE, 8);
+		store_word(s, WORD_OF(kernel), 0, VALUE, 8);
 	}
 	for (unsigned int word = WORD_OF(args); words >> word; word++) {
 		rest = rest.size > 8 ? (struct param){ rest.offset + 8, rest.size - 8 } :
 				       find_param(s, ordinal++);
 		if (words >> word & 1)
-			put_argument(s, place_of(s, word), rest);
+			put_argument(s, word, rest);
 	}
 }
 
@@ -268,6 +278,7 @@ static void prefetch_constants(struct splicer *s)
 	for (size_t i = stub->start; i < stub->code.count; i++)
 		if (sass_bank(stub->code.at[i]) == SASS_USER_BANK)
 			lines |= line_of(sass_constant_offset(stub->code.at[i]));
+	sass_prefetch_constant(&s->code, 0, SASS_STACK_TOP);
 	if (find_param(s, 0).size)
 		sass_prefetch_constant(&s->code, 0, find_param(s, 0).offset);
 	for_each_bit(line, lines)
@@ -303,16 +314,16 @@ static void put_entry_stub(struct splicer *s)
 static void put_entry(struct splicer *s, size_t start)
 {
 	unsigned int kept = round_up(stubs_kept_bytes(s->stubs), KERNEL_STACK_ALIGN);
-	bool has_stub = s->stubs->at[STUB_ENTRY].source.code;
+	const struct stub *stub = &s->stubs->at[STUB_ENTRY];
+	bool goes_deeper = stub->stack || (stub->source.code && stubs_home_bytes(s->stubs) > kept);
 
 	sass_make_branch(&s->code, start, s->code.count);
 	prefetch_constants(s);
-	set_stack(s, has_stub ? s->home : kept);
-	fill_home(s, STUB_ENTRY);
-	if (has_stub) {
+	fill_home(s, STUB_ENTRY, goes_deeper ? s->home : kept);
+	if (stub->source.code)
 		put_entry_stub(s);
+	if (goes_deeper)
 		set_stack(s, kept);
-	}
 	sass_branch(&s->code, PT, start + 1);
 }
 
@@ -329,8 +340,7 @@ static void put_whole_warp(struct splicer *s, const struct stub *stub)
 	for_each_bit(barrier, stub->barriers)
 		sass_clear_barrier(&s->code, barrier);
 	if (needs_home(s))
-		set_stack(s, s->home);
-	fill_home(s, STUB_EXIT);
+		fill_home(s, STUB_EXIT, s->home);
 	first = put_copy(s, stub);
 	if (s->stubs->timed_for)
 		redirect_exits(&s->code, first, s->code.count, s->notes);
@@ -381,8 +391,7 @@ static void put_alone(struct splicer *s, const struct stub *stub)
 	size_t first;
 
 	if (!fit || needs_home(s))
-		set_stack(s, s->home);
-	fill_home(s, STUB_EXIT);
+		fill_home(s, STUB_EXIT, s->home);
 	if (fit)
 		sass_copy_uniforms(code, spare, stub->uniform_registers, predicates);
 	else
@@ -540,13 +549,14 @@ void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
 		sass_drain(&s.code, s.has_surfaces);
 		sass_put_notes(&s.code, NOTES_WORD, stubs->timed_for);
 	}
+	/* The nearer it is to the kernel's start, the likelier that the GPU has fetched it ahead. */
+	if (stubs_have_entry(stubs))
+		put_entry(&s, start);
 	if (stubs->timed_for || last->source.code)
 		redirect_exits(&s.code, 0, length_of(text),
 			       last->source.code ? s.code.count : s.notes);
 	if (last->source.code)
 		put_exit(&s);
-	if (stubs_have_entry(stubs))
-		put_entry(&s, start);
 	sass_finish(&s.code);
 
 	update_attributes(&s, cubin, text->info);

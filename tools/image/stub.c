@@ -15,6 +15,10 @@
 #define HOST_WORDS (KERNEL_WORD | ARG_WORDS)
 #define NOTED_WORDS (KERNEL_WORD | 1ULL << START_WORD)
 
+/* The pmevent keeps the compiler from letting some lanes leave early. */
+#define NOTE_GROUP "\t.reg .b32 %gm_group; activemask.b32 %gm_group;\n"
+#define END_TOGETHER "\tbar.warp.sync %gm_group; pmevent 0;\n"
+
 _Static_assert(WORDS <= START_WORD, "a context's words are bits of a mask");
 _Static_assert(STUB_TABLE_OFFSET + sizeof(struct gpumap_timed_table) <= STUB_LITERALS_OFFSET,
 	       "the table fits");
@@ -54,6 +58,14 @@ unsigned int stubs_kept_bytes(const struct stubs *stubs)
 	return 8 * __builtin_popcountll(kept_words(stubs));
 }
 
+bool stubs_word_is_common(const struct stubs *stubs, unsigned int word)
+{
+	uint64_t common = stubs->at[STUB_ENTRY].source.common_words |
+			  stubs->at[STUB_EXIT].source.common_words;
+
+	return common >> word & 1;
+}
+
 /* First come the words of the notes, then the others that are kept, and then the rest. */
 unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word)
 {
@@ -78,7 +90,7 @@ unsigned int stubs_home_bytes(const struct stubs *stubs)
 /* Both are in constant bank 0, and PTX has no other way to the first. */
 static int stack_top_from_params(unsigned int sm)
 {
-	return 0x28 - (sm >= 90 ? 0x210 : 0x160);
+	return SASS_STACK_TOP - (sm >= 90 ? 0x210 : 0x160);
 }
 
 /* Copies @code, with each @old as @new. */
@@ -91,20 +103,36 @@ static void put_replacing(FILE *out, const char *code, const char *old, const ch
 
 /*
  * An EXIT here will mean "go on with the kernel", so a real one is written as a breakpoint. All lanes
- * must get to it together, and the pmevent keeps the compiler from letting some leave early.
+ * must get to it together.
  */
 static void put_entry(FILE *out, const struct stubs *stubs)
 {
 	struct text probes;
 
 	put_with_meetings(text_open(&probes), stubs->at[STUB_ENTRY].source.code, false);
-	fputs("\t.reg .b32 %gm_group; activemask.b32 %gm_group;\n", out);
+	fputs(NOTE_GROUP, out);
 	put_replacing(out, text_close(&probes), " exit;", " brkpt;");
 	free(probes.data);
+	fputs("\t.reg .b32 %gm_tid<3>; .reg .pred %gm_first;\n"
+	      "\tmov.u32 %gm_tid0, %tid.x; mov.u32 %gm_tid1, %tid.y; mov.u32 %gm_tid2, %tid.z;\n"
+	      "\tor.b32 %gm_tid0, %gm_tid0, %gm_tid1; or.b32 %gm_tid0, %gm_tid0, %gm_tid2;\n"
+	      "\tsetp.eq.u32 %gm_first, %gm_tid0, 0;\n",
+	      out);
 	for_each_bit(word, kept_words(stubs) & KEEP_WORDS)
-		fprintf(out, "\tst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
+		fprintf(out, "\t%sst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
+			stubs_word_is_common(stubs, word) ? "" : "@%gm_first ",
 			stubs_depth_of(stubs, word), (size_t)word);
-	fputs("\tbar.warp.sync %gm_group; pmevent 0;\n", out);
+	fputs(END_TOGETHER, out);
+}
+
+/* Lanes that came to the notes apart would run them one group after the other. */
+static void put_exit(FILE *out, const struct stubs *stubs)
+{
+	if (stubs->timed_for)
+		fputs(NOTE_GROUP, out);
+	fputs(stubs->at[STUB_EXIT].source.code, out);
+	if (stubs->timed_for)
+		fputs(END_TOGETHER, out);
 }
 
 static void put_stub(FILE *out, const struct stubs *stubs, enum stub_place place, unsigned int sm)
@@ -124,7 +152,7 @@ static void put_stub(FILE *out, const struct stubs *stubs, enum stub_place place
 	if (place == STUB_ENTRY)
 		put_entry(out, stubs);
 	else
-		fputs(stub->source.code, out);
+		put_exit(out, stubs);
 	fputs("\tret;\n}\n", out);
 }
 

@@ -37,6 +37,7 @@ struct stub_source {
 	char *code; /* PTX, as for struct insert; NULL for none */
 	uint64_t words; /* of struct gpu_ctx that it uses */
 	bool every_lane; /* if not, it acts only in the first lane of a warp */
+	uint64_t common_words; /* those that it uses beyond a block's first thread */
 };
 
 struct stub {
@@ -70,6 +71,8 @@ void stubs_free(struct stubs *stubs);
 bool stubs_have_entry(const struct stubs *stubs);
 /* The words that splice.c puts in the home at @place. */
 uint64_t stubs_host_words(const struct stubs *stubs, enum stub_place place);
+/* If not, only a block's first thread need have the word in its home. */
+bool stubs_word_is_common(const struct stubs *stubs, unsigned int word);
 /* How far below the stack's top a word is. */
 unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word);
 unsigned int stubs_home_bytes(const struct stubs *stubs);

@@ -38,6 +38,7 @@ static void gather(const struct attacher *attacher, struct stub_set *set)
 		}
 		code_add(&source->code, must(strdup(attacher->code[i])));
 		source->words |= prog->context_words;
+		source->common_words |= prog->once < ONCE_A_BLOCK ? prog->context_words : 0;
 		source->every_lane |= prog->once == ONCE_A_THREAD;
 	}
 	set->stubs.table_size = table_size(attacher->obj);

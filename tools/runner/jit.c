@@ -120,9 +120,10 @@ static int jit_compile(const char *ptx, struct blob *cubin)
 static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, struct blob *spliced)
 {
 	struct stubs stubs = {
-		.at[STUB_ENTRY].source = { entry_code(), WORD(kernel) | WORD(keep), true },
+		.at[STUB_ENTRY].source = { entry_code(), WORD(kernel) | WORD(keep), true,
+					   UINT64_MAX },
 		.at[STUB_EXIT].source = { exit_code(every_lane), WORD(keep) | WORD(args[1]),
-					  every_lane },
+					  every_lane, UINT64_MAX },
 		.max_registers = FEWEST_REGISTERS,
 		.timed_for = PROGRAMS,
 		.table_size = sizeof(struct gpumap_timed_table),
