@@ -19,7 +19,8 @@ class Insn(NamedTuple):
 
     @property
     def target(self):
-        found = re.search(r"#(\d+)", self.operands)
+        # A RET's label is only what its register is added to.
+        found = None if self.name.startswith("RET") else re.search(r"#(\d+)", self.operands)
         return found and int(found[1])
 
 
