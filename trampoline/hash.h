@@ -123,8 +123,8 @@ GPUMAP_FN void *hash_lookup(const struct hash *hash, struct hash_key key)
 }
 
 /*
- * The same, for a map that never loses a key and whose values are only added to. A slot's tag and key
- * are then written once, so old copies of them can only miss. And adds are made in the cache that all
+ * The same, for a map that never loses a key, and a caller that only adds to the value. A slot then
+ * keeps its first key, so an old copy of it can only miss. And adds are made in the cache that all
  * SMs share, which had the value before it had the tag. A long key of 0 looks like one not yet written.
  */
 GPUMAP_FN void *hash_lookup_to_add(const struct hash *hash, struct hash_key key)

@@ -70,16 +70,17 @@ struct results {
 
 #define WORD(member) (1ULL << WORD_OF(member))
 
-/* Keeps the kernel's id plus the lane's number. */
+/* Keeps the kernel's id plus the lane's number, and for a block's first thread the id again. */
 static char *entry_code(void)
 {
-	return xasprintf("\tmov.u32 %%gm_half0, %%laneid; cvt.u64.u32 %%gm_piece, %%gm_half0;\n"
-			 "\tadd.u64 %%gm_ctx%zu, %%gm_ctx0, %%gm_piece;\n",
-			 WORD_OF(keep));
+	return xasprintf(
+		"\tmov.u32 %%gm_half0, %%laneid; cvt.u64.u32 %%gm_piece, %%gm_half0;\n"
+		"\tadd.u64 %%gm_ctx%zu, %%gm_ctx0, %%gm_piece; mov.b64 %%gm_ctx%zu, %%gm_ctx0;\n",
+		WORD_OF(keep[0]), WORD_OF(keep[1]));
 }
 
 /*
- * After a loop that parts the lanes and yields, counts the thread, and adds the word that it has kept and
+ * After a loop that parts the lanes and yields, counts the thread, and adds the words that it has kept and
  * the second argument to the sum.
  */
 static char *exit_code(bool every_lane)
@@ -91,8 +92,9 @@ static char *exit_code(bool every_lane)
 		"$poll:\tld.volatile.global.b64 %%word, [%%to+16]; add.u64 %%to, %%to, %%word; nanosleep.u32 20;\n"
 		"\tsetp.ne.u32 %%p, %%turns, 0; sub.u32 %%turns, %%turns, 1; @%%p bra $poll;\n"
 		"\tadd.u64 %%word, %%gm_ctx%zu, %%gm_ctx%zu; setp.lt.u32 %%p, %%lane, %d;\n"
-		"\t@%%p red.global.add.u64 [%%to], 1; @%%p red.global.add.u64 [%%to+8], %%word;\n",
-		WORD_OF(keep), WORD_OF(args) + 1, every_lane ? 32 : 1);
+		"\t@%%p red.global.add.u64 [%%to], 1; @%%p red.global.add.u64 [%%to+8], %%word;\n"
+		"\tmov.u32 %%lane, %%tid.x; setp.eq.u32 %%p, %%lane, 0; @%%p red.global.add.u64 [%%to+8], %%gm_ctx%zu;\n",
+		WORD_OF(keep), WORD_OF(args) + 1, every_lane ? 32 : 1, WORD_OF(keep[1]));
 }
 
 static int jit_compile(const char *ptx, struct blob *cubin)
@@ -119,11 +121,11 @@ static int jit_compile(const char *ptx, struct blob *cubin)
 
 static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, struct blob *spliced)
 {
+	uint64_t at_entry = WORD(kernel) | WORD(keep[0]), at_exit = WORD(keep[0]) | WORD(args[1]);
 	struct stubs stubs = {
-		.at[STUB_ENTRY].source = { entry_code(), WORD(kernel) | WORD(keep), true,
-					   UINT64_MAX },
-		.at[STUB_EXIT].source = { exit_code(every_lane), WORD(keep) | WORD(args[1]),
-					  every_lane, UINT64_MAX },
+		.at[STUB_ENTRY].source = { entry_code(), at_entry | WORD(keep[1]), true, at_entry },
+		.at[STUB_EXIT].source = { exit_code(every_lane), at_exit | WORD(keep[1]),
+					  every_lane, at_exit },
 		.max_registers = FEWEST_REGISTERS,
 		.timed_for = PROGRAMS,
 		.table_size = sizeof(struct gpumap_timed_table),
@@ -207,7 +209,7 @@ static bool is_noted(const struct notes *notes)
 static int judge(const struct results *results, bool every_lane)
 {
 	size_t wrong = 0;
-	uint64_t threads = 0, sum = 0;
+	uint64_t threads = 0, sum = BLOCKS * KERNEL_ID;
 
 	for (uint32_t thread = 0; thread < THREADS; thread++) {
 		uint32_t lane = thread % BLOCK % 32;
