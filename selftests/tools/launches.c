@@ -78,4 +78,13 @@ TEST(smload_gives_no_tail_for_warps_that_end_outside_the_launchs_time)
 	EXPECT_EQ(0, number_at(record(&o, "map", "kernels"), "/entries/0/value/known"));
 }
 
+TEST(a_scratch_map_is_in_json_unless_its_values_are_scratch_too)
+{
+	struct outcome o = shell("gpumap exec --cpu --json smload");
+
+	ASSERT_STATUS(0, o);
+	EXPECT_EQ(2, record_count(&o, "map"));
+	EXPECT_HAS(shell("gpumap exec --cpu --json timeline").out, "\"name\":\"_cut\"");
+}
+
 TEST_HARNESS_MAIN

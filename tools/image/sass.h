@@ -138,7 +138,8 @@ void sass_finish(struct sass_code *code);
 
 /*
  * sass_notes.c. Ends the threads, with notes for the kernel/ @programs. @table_word is where the
- * constants have the notes' address. At the top of the stack are the entry's time, and then the kernel's id.
+ * constants have the notes' address. At the top of the first thread's stack are the entry's time, and then
+ * the kernel's id.
  */
 #define SASS_NOTED_BYTES 16
 void sass_put_notes(struct sass_code *code, unsigned int table_word, uint64_t programs);

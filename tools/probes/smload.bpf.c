@@ -43,7 +43,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_GPU_ARRAY_MAP);
 	__uint(max_entries, MAX_SMS *SLOTS);
 	__type(key, __u32);
-	__type(value, __u64);
+	__type(value, gpu_scratch_t);
 } _notes SEC(".maps");
 
 static __always_inline __u64 *note_of(__u32 sm, __u32 launch)

@@ -196,10 +196,11 @@ void dump_maps(struct session *session, uint64_t elapsed_ns)
 	for (size_t i = 0; i < session->obj.maps.count; i++) {
 		struct store *store = &session->runner.stores[i];
 		const struct map_def *def = store->def;
+		struct shape value = value_shape(session, def);
 		size_t entries;
 
 		if (!store->ops || !store->ops->each || def->read_only ||
-		    (!json && def->name[0] == '_'))
+		    (def->name[0] == '_' && (!json || unit_of(&value, NULL) == UNIT_SCRATCH)))
 			continue;
 		entries = dump_store(session, store, NULL, session->out, json, elapsed_ns);
 		if (!elapsed_ns && def->storage == STORAGE_HASH && def->uses & USE_INSERT &&

@@ -11,7 +11,7 @@ static const char *const typedefs[UNITS] = {
 	[UNIT_FIRST] = "gpu_first_t",	  [UNIT_RARE] = "gpu_rare_t",
 	[UNIT_RANGE] = RANGE_TYPEDEF,	  [UNIT_STACK] = STACK_TYPEDEF,
 	[UNIT_PID] = "gpu_pid_t",	  [UNIT_TID] = "gpu_tid_t",
-	[UNIT_STREAM] = "gpu_stream_t",
+	[UNIT_STREAM] = "gpu_stream_t",	  [UNIT_SCRATCH] = "gpu_scratch_t",
 };
 
 const char *unit_noun(enum unit unit)

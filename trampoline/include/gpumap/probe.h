@@ -109,6 +109,7 @@ typedef __u64 gpu_rare_t; /* a count whose column is left out while it is 0 in e
 typedef __u64 gpu_part_t; /* shown as a percentage of the member before it */
 typedef __u64 gpu_used_t; /* likewise, and the rows that leave most of it unused come first */
 typedef __u64 gpu_first_t; /* from bpf_ktime_get_ns(): the earliest row comes first */
+typedef __u64 gpu_scratch_t; /* as the value of a scratch map, keeps it out of --json too */
 /* --trace takes events with a gpu_time_t, and as their length a gpu_ns_t. */
 typedef __u64 gpu_time_t; /* from bpf_ktime_get_ns() */
 typedef __u32 gpu_sm_t; /* from bpf_get_sm_id(); the event goes on that SM's track */
