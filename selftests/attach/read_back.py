@@ -109,6 +109,7 @@ def check_alone(code, first, end):
 def check_notes(path):
     """Any lanes may run them together."""
     assert not [insn for insn in path if insn.target or "UR" in insn.operands]
+    assert not [insn for insn in path if insn.operands.startswith("R1,")], "the stack pointer"
     writes = [
         insn.name.replace("REDG", "RED").removesuffix(".SYS")
         for insn in path

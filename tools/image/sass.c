@@ -329,8 +329,8 @@ void sass_restore_uniforms(struct sass_code *code, uint64_t registers, unsigned 
 		uint64_t batch = next_batch(&registers);
 
 		for (unsigned int i = 0; i < uniform_words(batch, predicates); i++)
-			sass_schedule(code, ldl(FIRST_SCRATCH + i, 4 * word++, 4), 4, WRITES_LATE,
-				      FOR_NOTHING);
+			sass_schedule(code, ldl(FIRST_SCRATCH + i, STACK_POINTER, 4 * word++, 4), 4,
+				      WRITES_LATE, FOR_NOTHING);
 		sass_return_uniforms(code, FIRST_SCRATCH, batch, predicates);
 	}
 }

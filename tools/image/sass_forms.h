@@ -67,12 +67,13 @@ static inline struct sass ldc(unsigned int to, unsigned int bank, unsigned int o
 	return form(0xa00 | SASS_LDC, to, RZ, bank << 22 | offset << 6, size_field(bytes));
 }
 
-/* These two are at @offset from the stack pointer. */
-static inline struct sass ldl(unsigned int to, unsigned int offset, unsigned int bytes)
+static inline struct sass ldl(unsigned int to, unsigned int base, unsigned int offset,
+			      unsigned int bytes)
 {
-	return form(0x983, to, STACK_POINTER, offset << 8, 0x100000 | size_field(bytes));
+	return form(0x983, to, base, offset << 8, 0x100000 | size_field(bytes));
 }
 
+/* At @offset from the stack pointer. */
 static inline struct sass stl(unsigned int offset, unsigned int from, unsigned int bytes)
 {
 	return form(0x387, 0, STACK_POINTER, from | offset << 8, 0x100000 | size_field(bytes));

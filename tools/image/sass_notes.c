@@ -13,7 +13,10 @@
 
 _Static_assert(END(threads) < 1 << 23, "an instruction's offset has 24 bits and a sign");
 
-/* Registers. Those of 64 bits and more are aligned. */
+/*
+ * Registers. Those of 64 bits and more are aligned. The stack pointer is left as it is, because
+ * compute-sanitizer takes what lies below it as out of bounds, and runs its own checks on that stack.
+ */
 enum {
 	LANES = 0,
 	NOTES = 2,
@@ -27,10 +30,13 @@ enum {
 
 	END_NOTE = 8,
 
-	RUN = 0,
+	FACTOR = 0,
 	START_NOTE = 4,
 	KEPT = 8, /* started and kernel */
 	SHAPE = 12, /* grid, block and programs */
+	TOP = 20, /* of the stack */
+
+	RUN = 16,
 	THREADS = 20,
 };
 
@@ -92,7 +98,7 @@ static void put_stg(struct sass_code *code, unsigned int offset, unsigned int fr
 
 	sass_schedule(code,
 		      form(0x386, 0, START_NOTE, from | offset << 8, scope | size_field(bytes)), 4,
-		      FIXED, FOR_NOTHING);
+		      READS_LATE, FOR_NOTHING);
 }
 
 static void put_red(struct sass_code *code, enum reduction reduction, unsigned int address,
@@ -142,7 +148,7 @@ static void put_end(struct sass_code *code, unsigned int table_word)
 /* In each sector, what the collector looks for is written last. */
 static void put_start(struct sass_code *code, uint64_t programs)
 {
-	sass_schedule(code, ldc(STACK_POINTER, 0, SASS_STACK_TOP, 4), SCOREBOARD_STALL, WRITES_LATE,
+	sass_schedule(code, ldc(TOP, 0, SASS_STACK_TOP, 4), SCOREBOARD_STALL, WRITES_LATE,
 		      FOR_OPERANDS);
 	put_quick(code, with_number(imad_wide(START_NOTE, SLOT, sizeof(struct start_note), NOTES)));
 	put_needed(code, with_number(imad_wide(NOTES, SLOT, sizeof(uint64_t), NOTES)));
@@ -152,20 +158,20 @@ static void put_start(struct sass_code *code, uint64_t programs)
 	}
 	put_quick(code, mov(SHAPE + 6, programs));
 	put_quick(code, mov(SHAPE + 7, programs >> 32));
-	sass_schedule(code, ldl(KEPT, -SASS_NOTED_BYTES, SASS_NOTED_BYTES), SCOREBOARD_STALL,
+	sass_schedule(code, ldl(KEPT, TOP, -SASS_NOTED_BYTES, SASS_NOTED_BYTES), SCOREBOARD_STALL,
 		      WRITES_LATE, FOR_ALL);
 
 	/* Only a grid's x needs more than 16 bits, and a block has at most 1,024 threads. */
-	put_needed(code, imad(RUN, SHAPE + 2, SHAPE + 3, RZ));
-	put_needed(code, imad(RUN, RUN, SHAPE + 4, RZ));
-	put_quick(code, imad(RUN, RUN, SHAPE + 5, RZ));
+	put_needed(code, imad(FACTOR, SHAPE + 2, SHAPE + 3, RZ));
+	put_needed(code, imad(FACTOR, FACTOR, SHAPE + 4, RZ));
+	put_quick(code, imad(FACTOR, FACTOR, SHAPE + 5, RZ));
 	put_stg(code, START(grid), SHAPE, 16);
 	put_stg(code, START(block[1]), SHAPE + 4, 16);
 	put_stg(code, START(launch), ID, 8);
 	sass_schedule(code, imad_wide(THREADS, SHAPE, SHAPE + 1, RZ), REGISTER_STALL, FIXED,
 		      FOR_ALL);
-	put_quick(code, imad(RUN + 1, THREADS + 1, RUN, RZ));
-	put_needed(code, imad_wide(THREADS, THREADS, RUN, RZ));
+	put_quick(code, imad(RUN + 1, THREADS + 1, FACTOR, RZ));
+	put_needed(code, imad_wide(THREADS, THREADS, FACTOR, RZ));
 	put_quick(code, with_number(imad(THREADS + 1, RUN + 1, 1, THREADS + 1)));
 	put_quick(code, mov(RUN, 1));
 	put_needed(code, with_number(imad(RUN + 1, ID, 1, RZ)));
