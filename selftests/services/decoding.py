@@ -184,4 +184,4 @@ def main(visits, probes):
 if sys.argv[1] == "--serve":
     serve()
 else:
-    main(int(sys.argv[1]), sys.argv[2:] or ["kerneltop", "blockhist"])
+    main(int(sys.argv[1]), sys.argv[2:] or ["kerneltop", "blockhist", "flame"])
