@@ -6,6 +6,7 @@ compares a visit's counts with torch.profiler's.
 """
 
 import collections
+import ctypes
 import hashlib
 import itertools
 import json
@@ -21,8 +22,22 @@ from pathlib import Path
 
 TOKENS, LAYERS = 4, 4
 MIB = 1 << 20
-# By how much each may differ between the first rounds and the last.
-LEVEL = {"descriptors": 0, "threads": 0, "buffers": 0, "resident": 16 * MIB, "device": 16 * MIB}
+# By how much each may grow between the first ten visits and any later ten. glibc keeps up to
+# 64 MiB at the top of a thread's heap resident, even when it is trimmed.
+LEVEL = {"descriptors": 0, "threads": 0, "buffers": 0}
+LEVEL |= {"heap": 4 * MIB, "resident": 64 * MIB, "device": 16 * MIB}
+
+
+class HeapFigures(ctypes.Structure):
+    _fields_ = (("words", ctypes.c_size_t * 10),)
+
+
+def heap():
+    """The bytes that malloc has handed out: hblkhd and uordblks."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = HeapFigures
+    words = mallinfo2().words
+    return words[4] + words[7]
 
 
 def serve():
@@ -53,7 +68,7 @@ def serve():
         free, total = torch.cuda.mem_get_info()
         return total - free
 
-    answers = {"profile": profile, "device": device, "decode": decode}
+    answers = {"profile": profile, "device": device, "heap": heap, "decode": decode}
     decode()
     is_paused = False
     while True:
@@ -108,6 +123,7 @@ class Service:
             "descriptors": len(os.listdir(self.folder / "fd")),
             "threads": len(os.listdir(self.folder / "task")),
             "buffers": (self.folder / "maps").read_text().count("memfd:"),
+            "heap": self.ask("heap"),
             "resident": int((self.folder / "statm").read_text().split()[1])
             * os.sysconf("SC_PAGESIZE"),
             "device": self.device_memory(),
@@ -158,6 +174,7 @@ def compare_with_profiler(service):
 def main(visits, probes):
     service, levels, killed, inside = Service(), [], 0, {}
     service.ask("status")
+    print(f"# note: before any visit {service.holdings()}")
     start = time.monotonic()
     for number, probe in zip(range(visits), itertools.cycle(probes)):
         kernels = visit(service, number, probe)
@@ -178,7 +195,7 @@ def main(visits, probes):
     service.process.stdin.close()
     assert service.process.wait() == 0
     for name, slack in LEVEL.items():
-        assert levels[-1][name] <= levels[0][name] + slack, f"{name} has grown"
+        assert max(level[name] for level in levels) <= levels[0][name] + slack, f"{name} has grown"
 
 
 if sys.argv[1] == "--serve":

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A visit's thread: it gets the program's contexts and kernels ready, and takes it all back. */
+#include <malloc.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <time.h>
@@ -192,6 +193,8 @@ static void *run_visit(void *unused)
 	}
 	kernels_announce();
 	VISIT_SET(is_on, false);
+	/* What the driver has freed with the copies would stay resident: 200 MB under PyTorch. */
+	malloc_trim(0);
 	VISIT_SET(news.state, VISIT_DONE);
 	VISIT_SET(is_over, true);
 	return unused;
