@@ -22,10 +22,9 @@ from pathlib import Path
 
 TOKENS, LAYERS = 4, 4
 MIB = 1 << 20
-# By how much each may grow between the first ten visits and any later ten. glibc keeps up to
-# 64 MiB at the top of a thread's heap resident, even when it is trimmed.
+# By how much each may grow between the first ten visits and any later ten.
 LEVEL = {"descriptors": 0, "threads": 0, "buffers": 0}
-LEVEL |= {"heap": 4 * MIB, "resident": 64 * MIB, "device": 16 * MIB}
+LEVEL |= {"heap": 4 * MIB, "resident": 16 * MIB, "device": 16 * MIB}
 
 
 class HeapFigures(ctypes.Structure):
