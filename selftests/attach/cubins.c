@@ -35,6 +35,7 @@ TEST_F(cubin, what_is_not_understood_is_refused_with_the_reason)
 	} cases[] = {
 		{ BYTES("\x04\x37\x04\x00"), 1, 0x7e, "has the attribute 0x7e" },
 		{ BYTES("\x04\x37\x04\x00"), 3, 0x7f, "an attribute does not fit" },
+		{ BYTES("\0\0\0\x70\x40\0\0\0"), 4, 0x40 | SHF_EXECINSTR, "is marked as code" },
 		{ BYTES("\x04\x2f\x08\x00"), 1, 0x11, "does not give its registers" },
 		{ BYTES("\x4d\x79\0\0\0\0\0\0\0\0\x80\x03"), 10, 0xc0, "a kind of EXIT" },
 		{ BYTES("\x01\0\0\x0a\0\0"), 0, 2, "starts in a way" },

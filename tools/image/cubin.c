@@ -31,6 +31,13 @@ static bool attributes_fit(const struct cubin_section *section)
 	return true;
 }
 
+/* Splicing makes these grow, by any number of bytes. */
+static bool is_table(const Elf64_Shdr *header)
+{
+	return header->sh_type == SHT_CUDA_INFO || header->sh_type == SHT_STRTAB ||
+	       header->sh_type == SHT_SYMTAB;
+}
+
 static int read_section(struct cubin *cubin, Elf *elf, size_t *room)
 {
 	Elf_Scn *from = elf_getscn(elf, cubin->sections.count);
@@ -57,6 +64,8 @@ static int read_section(struct cubin *cubin, Elf *elf, size_t *room)
 		memcpy(section->data, data->d_buf, header->sh_size);
 	if (header->sh_type == SHT_CUDA_INFO && !attributes_fit(section))
 		return damaged("an attribute does not fit in its section");
+	if (header->sh_flags & SHF_EXECINSTR && is_table(header))
+		return damaged("a table in it is marked as code");
 	if (header->sh_flags & SHF_EXECINSTR && header->sh_size % INSTRUCTION_SIZE)
 		return damaged("its code ends within an instruction");
 	if (header->sh_type == SHT_SYMTAB)
