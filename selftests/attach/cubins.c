@@ -66,8 +66,8 @@ TEST_F(cubin, one_that_is_cut_short_writes_nothing)
 TEST_F(cubin, later_gpus_are_left_alone)
 {
 	NEED_PTXAS(100);
-	EXPECT_HAS(shell(PTXAS " -arch=sm_100 add.ptx -o $TMP/new.cubin &&"
-			       "gpumap cubin -o $TMP/out light.bpf.o $TMP/new.cubin")
+	EXPECT_HAS(shell("ptxas -arch=sm_100 add.ptx -o $TMP/new.cubin &&"
+			 "gpumap cubin -o $TMP/out light.bpf.o $TMP/new.cubin")
 			   .err,
 		   "is for sm_100, and gpumap knows sm_70 to sm_90");
 }

@@ -112,9 +112,9 @@ TEST_F_TIMEOUT(compiled, patched_programs_assemble, SLOW)
 
 	NEED_PTXAS(90);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct outcome o = shell("gpumap ptx %s.bpf.o %s >$TMP/p.ptx && " PTXAS
-					 " -arch=sm_90 $TMP/p.ptx -o /dev/null",
-					 cases[i][0], cases[i][1]);
+		struct outcome o = shell(
+			"gpumap ptx %s.bpf.o %s >$TMP/p.ptx && ptxas -arch=sm_90 $TMP/p.ptx -o /dev/null",
+			cases[i][0], cases[i][1]);
 
 		ASSERT_STATUS(0, o);
 	}
@@ -131,9 +131,9 @@ TEST_F_TIMEOUT(text, corner_cases_and_the_launcher_assemble, SLOW)
 
 	NEED_PTXAS(90);
 	for (size_t i = 0; i < ARRAY_SIZE(operands); i++) {
-		struct outcome o = shell("gpumap ptx %s >$TMP/p.ptx && " PTXAS
-					 " -arch=sm_90 $TMP/p.ptx -o /dev/null",
-					 operands[i]);
+		struct outcome o = shell(
+			"gpumap ptx %s >$TMP/p.ptx && ptxas -arch=sm_90 $TMP/p.ptx -o /dev/null",
+			operands[i]);
 
 		ASSERT_STATUS(0, o);
 	}

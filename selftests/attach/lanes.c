@@ -157,8 +157,8 @@ TEST_F_TIMEOUT(paths, a_memory_probe_assembles_beside_setmaxnreg, SLOW)
 	struct outcome o;
 
 	NEED_CUDA_PROGRAM("trading");
-	o = shell("for p in coalesce searching.bpf.o; do gpumap ptx $p trading | " PTXAS
-		  " -arch=sm_90a - -o /dev/null || exit; done");
+	o = shell(
+		"for p in coalesce searching.bpf.o; do gpumap ptx $p trading | ptxas -arch=sm_90a - -o /dev/null || exit; done");
 	ASSERT_STATUS(0, o);
 }
 
@@ -166,8 +166,7 @@ TEST_F_TIMEOUT(paths, a_neighbour_that_calls_through_a_pointer_keeps_its_registe
 {
 	static const char *const registers =
 		"(cat add.ptx; echo '.entry far(.param .u64 f) { .reg .b64 %%f; ld.param.u64 %%f, [f];"
-		" p: .callprototype _ (); call %%f, p; ret; }') >$TMP/k.ptx; %s $TMP/k.ptx | " PTXAS
-		" -v -e far -arch=sm_90 - -o /dev/null 2>&1 | grep -o 'Used [0-9]* registers'";
+		" p: .callprototype _ (); call %%f, p; ret; }') >$TMP/k.ptx; %s $TMP/k.ptx | ptxas -v -e far -arch=sm_90 - -o /dev/null 2>&1 | grep -o 'Used [0-9]* registers'";
 
 	NEED_PTXAS(90);
 	EXPECT_HAS(shell(registers, "gpumap ptx -k add searching.bpf.o").out,

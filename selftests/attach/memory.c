@@ -133,8 +133,8 @@ TEST_F_TIMEOUT(text, values_of_every_shape_assemble, SLOW)
 	struct outcome o;
 
 	NEED_PTXAS(90);
-	o = shell("for f in types corners; do gpumap ptx values.bpf.o $f.ptx | " PTXAS
-		  " -arch=sm_90 - -o /dev/null || exit; done");
+	o = shell(
+		"for f in types corners; do gpumap ptx values.bpf.o $f.ptx | ptxas -arch=sm_90 - -o /dev/null || exit; done");
 	ASSERT_STATUS(0, o);
 }
 
@@ -146,7 +146,7 @@ TEST_F_TIMEOUT(text, a_probe_that_only_adds_makes_no_search_and_needs_no_stack, 
 	EXPECT_FALSE(strstr(o.out, "call "));
 	EXPECT_FALSE(strstr(o.out, "ld.acquire"));
 	NEED_PTXAS(90);
-	o = shell(PTXAS " -v -arch=sm_90 $TMP/p.ptx -o /dev/null 2>&1");
+	o = shell("ptxas -v -arch=sm_90 $TMP/p.ptx -o /dev/null 2>&1");
 	EXPECT_HAS(o.out, " 0 bytes stack frame");
 	ASSERT_NE(NULL, strstr(o.out, "Used "));
 	EXPECT_LE(atoi(strstr(o.out, "Used ") + strlen("Used ")), 32);
@@ -163,7 +163,7 @@ TEST_F_TIMEOUT(text, a_loop_counts_in_registers_unless_the_probe_may_end_it, SLO
 	EXPECT_FALSE(
 		strstr(shell("gpumap ptx --unsafe tallies.bpf.o $TMP/k.ptx").out, "%gm_tally"));
 	NEED_PTXAS(90);
-	o = shell(PTXAS " -arch=sm_90 $TMP/p.ptx -o /dev/null");
+	o = shell("ptxas -arch=sm_90 $TMP/p.ptx -o /dev/null");
 	ASSERT_STATUS(0, o);
 }
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,12 +24,11 @@ const char *no_gpu(void)
 
 bool ptxas_knows(unsigned int sm)
 {
-	return !shell(PTXAS " --help | grep -qw sm_%u", sm).status;
+	return !shell("ptxas --help | grep -qw sm_%u", sm).status;
 }
 
 bool has_sanitizer(void)
 {
-	setenv("PATH", shell("printf %%s \"$PATH:/usr/local/cuda/bin\"").out, 1);
 	return !shell("command -v compute-sanitizer").status;
 }
 

@@ -8,12 +8,9 @@
 
 #include <stdbool.h>
 
-#define PTXAS "PATH=$PATH:/usr/local/cuda/bin ptxas"
-
 /* Why there is no real GPU, or NULL if there is one. */
 const char *no_gpu(void);
 bool ptxas_knows(unsigned int sm);
-/* Also adds the toolkit to PATH. */
 bool has_sanitizer(void);
 /* Is there such a file in the test's own folder? */
 bool installed(const char *file);

@@ -31,7 +31,8 @@ static __attribute__((constructor)) void enter_folder(void)
 	char *self = check(realpath("/proc/self/exe", NULL)), *path;
 	const char *folder = dirname(self), *old = getenv("PATH");
 
-	if (chdir(folder) || asprintf(&path, "%s/bin:%s", folder, old ? old : "/usr/bin:/bin") < 0)
+	if (chdir(folder) || asprintf(&path, "%s/bin:%s:/usr/local/cuda/bin", folder,
+				      old ? old : "/usr/bin:/bin") < 0)
 		check(NULL);
 	setenv("PATH", path, 1);
 	/* kselftest's runner starts each test under stdbuf. */

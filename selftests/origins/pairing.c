@@ -260,8 +260,8 @@ TEST(launchers_assemble)
 		attacher_init(&attacher, &obj);
 		fputs(attach_launcher(&attacher), file);
 		fclose(file);
-		o = shell("grep -q " MARK_KERNEL " %s && " PTXAS " -arch sm_75 -o /dev/null %s",
-			  path, path);
+		o = shell("grep -q " MARK_KERNEL " %s && ptxas -arch sm_75 -o /dev/null %s", path,
+			  path);
 		unlink(path);
 		ASSERT_STATUS(0, o);
 	}

@@ -154,8 +154,7 @@ TEST(every_probe_assembles)
 	NEED_PTXAS(87);
 	o = shell(
 		"for p in adds arguments bpftime counter events hash helpers host_maps language print ranges stopped; do "
-		"gpumap ptx --unsafe --arch sm_87 $p.bpf.o | " PTXAS
-		" -O1 -arch sm_87 /dev/stdin -o /dev/null || exit; done");
+		"gpumap ptx --unsafe --arch sm_87 $p.bpf.o | ptxas -O1 -arch sm_87 /dev/stdin -o /dev/null || exit; done");
 	ASSERT_STATUS(0, o);
 }
 

@@ -123,7 +123,7 @@ TEST_F_TIMEOUT(translator, writes_ptx_that_assembles_for_orin_hopper_and_thor, 2
 		ASSERT_EQ(0, batch_build(&batch, &obj));
 		attacher_init(&attacher, &obj);
 		dprintf(fd, "%s", attach_to_empty_kernel(&attacher, gpus[i]));
-		o = shell(PTXAS " -arch sm_%u /dev/fd/%d -o /dev/null", gpus[i], fd);
+		o = shell("ptxas -arch sm_%u /dev/fd/%d -o /dev/null", gpus[i], fd);
 		ASSERT_STATUS(0, o);
 	}
 }
