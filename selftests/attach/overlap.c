@@ -33,7 +33,7 @@ TEST_F(overlap, smload_counts_every_launch_and_gives_no_wrong_tail)
 		int64_t tail = counted(&o, "kernels", kernels[i], "tail");
 
 		EXPECT_EQ(500, counted(&o, "kernels", kernels[i], "launches"));
-		/* A replay can overtake the publisher, while that reads the last one's row. */
+		/* A replay can overtake the publisher, while that reads the last one's notes. */
 		EXPECT_GE(known, strcmp(variant->way, "graphs") ? 500 : 450);
 		EXPECT_GE(tail, known * ns / 100 * 95);
 		EXPECT_LE(tail, counted(&o, "kernels", kernels[i], "time_known"));

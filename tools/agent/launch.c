@@ -12,7 +12,7 @@
 #include "stream.h"
 #include "tools/wire/notes.h"
 
-/* Far fewer than there are slots, and than smload has rows. */
+/* Far fewer than there are slots, here or in smload. */
 #define LAUNCHES_TO_COLLECT 256
 
 struct cuda_launch_config {
