@@ -221,6 +221,12 @@ under_an_endless_kernel_it_says_so_and_leaves() {
 		ask launch $releasing && eventually holds "$before"
 }
 
+a_full_queue_does_not_keep_gpumap_out() {
+	export STANDIN_FULL_QUEUE=1
+	serving context 0 data add.ptx launch 1 && echo repeat 1000000 >&7 && visit hits.bpf.o &&
+		eventually grep -q '^add .* table=[1-9a-f]' trace && leave && is_complete
+}
+
 on_orin_gpu_work_waits_for_the_programs_own_call() {
 	STANDIN_NO_CONCURRENT_MANAGED=1 serving context 0 data add.ptx launch 1 && knock hits.bpf.o &&
 		sleep 0.3 && ! grep -e probing -e unasked visit.err trace &&
@@ -343,6 +349,7 @@ tests visits.standin standing_in -- standby_becomes_the_program_and_does_no_more
 	a_copy_follows_the_originals_attributes \
 	eager_loading_gets_launch_probes_only graphs_stay_as_they_are_and_are_named \
 	modules_and_contexts_may_come_and_go a_visit_waits_for_no_kernel_and_spoils_no_capture \
+	a_full_queue_does_not_keep_gpumap_out \
 	on_orin_gpu_work_waits_for_the_programs_own_call the_program_may_end_in_a_visit \
 	each_refusal_says_why an_agent_of_another_version_is_refused only_its_user_and_root_may_visit
 check visits.standin.under_an_endless_kernel_it_says_so_and_leaves only_in_full standing_in \

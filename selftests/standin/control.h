@@ -28,6 +28,7 @@ struct standin_state {
 	long tick_ns; /* of the GPU's timer; 32 by default */
 	long drift_ppm; /* of that timer, from the host's clock */
 	long slow_events; /* no event is ever done, as on a GPU that another process keeps busy */
+	long full_queue; /* launches wait with the lock held, and it goes to no other thread between them */
 	long shut_down; /* every call fails as it does once the driver's exit handler has run */
 
 	/* Counts */

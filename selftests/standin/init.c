@@ -2,9 +2,14 @@
 /* The stand-in's start, its knobs, and the gate that every call passes. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "standin.h"
+
+/* For the knob full_queue. */
+#define KERNEL_US 50000
+#define WAKING_NS 2000000
 
 __attribute__((visibility("default"))) struct standin_state standin_state;
 
@@ -44,6 +49,7 @@ static __attribute__((constructor)) void start(void)
 		.tick_ns = knob("STANDIN_TICK_NS", 32),
 		.slow_events = knob("STANDIN_SLOW_EVENTS", 0),
 		.drift_ppm = knob("STANDIN_DRIFT_PPM", 0),
+		.full_queue = knob("STANDIN_FULL_QUEUE", 0),
 		.shut_down = knob("STANDIN_SHUT_DOWN", 0),
 		.make_busy = standin_make_busy,
 		.is_busy = standin_any_busy,
@@ -51,9 +57,28 @@ static __attribute__((constructor)) void start(void)
 	pthread_atfork(take_lock, drop_lock, drop_lock);
 }
 
+/* The real lock goes to whoever asks first, and a thread that has slept is slow to ask. */
+static void take_lock_unfairly(const char *name)
+{
+	static uint64_t launched_ns;
+
+	for (take_lock(); gettid() != getpid() && standin_timer() - launched_ns < WAKING_NS;
+	     take_lock()) {
+		drop_lock();
+		usleep(1);
+	}
+	if (gettid() == getpid() && !strcmp(name, "cuLaunchKernel")) {
+		usleep(KERNEL_US);
+		launched_ns = standin_timer();
+	}
+}
+
 int standin_enter(const char *name, enum standin_need need)
 {
-	take_lock();
+	if (standin_state.full_queue)
+		take_lock_unfairly(name);
+	else
+		take_lock();
 	if (++standin_state.calls == standin_state.fail_call) {
 		standin_state.failed = name;
 		return CUDA_OUT_OF_MEMORY;

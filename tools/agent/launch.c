@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "fairness.h"
 #include "hooks.h"
 #include "launch.h"
 #include "origin/order.h"
@@ -269,7 +270,7 @@ static int close_bracket(struct bracket *bracket, int result)
 	})
 
 #define LAUNCHED(described, stream, call) \
-	(passes_through(function, stream) ? call : BRACKETED(described, stream, call))
+	(give_way(), passes_through(function, stream) ? call : BRACKETED(described, stream, call))
 
 /* @usual is the stream that NULL stands for. */
 #define LAUNCH_HOOKS(suffix, first, usual)                                                        \
@@ -297,6 +298,7 @@ static int close_bracket(struct bracket *bracket, int result)
 	{                                                                                         \
 		void *function = graph;                                                           \
                                                                                                   \
+		give_way();                                                                       \
 		return BRACKETED(NULL, stream ? stream : usual,                                   \
 				 REAL(cuGraphLaunch##suffix, graph, stream));                     \
 	}

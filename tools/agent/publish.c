@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "context.h"
+#include "fairness.h"
 
 /* A process does not wait for its kernels as it ends, so we give them only this long. */
 #define FLUSH_TIMEOUT_MS 1000
@@ -73,6 +74,7 @@ static void *publish(void *unused)
 
 		if (__atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
 			return unused;
+		own_work_begin();
 		/* Also before a flush, whose kernels may not end in time. */
 		while ((context = context_hold_next(context))) {
 			publisher_publish(context, false);
@@ -81,6 +83,7 @@ static void *publish(void *unused)
 		}
 		while (flush && (context = context_hold_next(context)))
 			publisher_publish(context, true);
+		own_work_end();
 		if (flush)
 			sem_post(&done);
 		if (last)

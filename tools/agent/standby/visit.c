@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tools/agent/fairness.h"
 #include "tools/agent/origin/origin.h"
 #include "visit.h"
 
@@ -112,16 +113,28 @@ static bool prepare_place(void)
 	return false;
 }
 
+static void begin_work(void)
+{
+	pthread_rwlock_wrlock(&work_lock);
+	own_work_begin();
+}
+
+static void end_work(void)
+{
+	own_work_end();
+	pthread_rwlock_unlock(&work_lock);
+}
+
 static void serve(void)
 {
 	while (!VISIT_GET(is_ending)) {
 		bool has_worked;
 
 		kernels_announce();
-		pthread_rwlock_wrlock(&work_lock);
+		begin_work();
 		has_worked =
 			runner_wants() & WANTS_CONTEXTS && (prepare_place() || copies_prepare());
-		pthread_rwlock_unlock(&work_lock);
+		end_work();
 		if (has_worked)
 			continue;
 		VISIT_SET(news.state, VISIT_PROBING);
@@ -169,7 +182,7 @@ static void *run_visit(void *unused)
 	long retry_ms = FIRST_RETRY_MS;
 
 	sees_runner = true;
-	pthread_rwlock_wrlock(&work_lock);
+	begin_work();
 	if (gpumap_cuda_open()) {
 		report(PROBLEM_PROBES_OFF, "%s", gpumap_last_error());
 		VISIT_SET(is_ending, true);
@@ -177,7 +190,7 @@ static void *run_visit(void *unused)
 		gpumap_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 		VISIT_SET(is_on, true);
 	}
-	pthread_rwlock_unlock(&work_lock);
+	end_work();
 	serve();
 	kernels_announce();
 
@@ -187,9 +200,9 @@ static void *run_visit(void *unused)
 				  NULL);
 		if (VISIT_GET(news.state) == VISIT_DONE && retry_ms < LONGEST_RETRY_MS)
 			retry_ms *= 2;
-		pthread_rwlock_wrlock(&work_lock);
+		begin_work();
 		done = let_go(is_first);
-		pthread_rwlock_unlock(&work_lock);
+		end_work();
 	}
 	kernels_announce();
 	VISIT_SET(is_on, false);
