@@ -2,6 +2,8 @@
 /* Machine code that must not be spliced. No GPU takes part. */
 #include <elf.h>
 
+#include <gpumap/probe_layout.h>
+
 #include "standing_in.h"
 
 #define MAX_CUBIN 65536
@@ -61,6 +63,19 @@ TEST_F(cubin, one_that_is_cut_short_writes_nothing)
 	EXPECT_EQ(125, o.status);
 	EXPECT_HAS(o.err, "bad.cubin");
 	EXPECT_STREQ("old\n", shell("cat $TMP/out").out);
+}
+
+TEST_F(cubin, one_that_has_probes_gets_no_more)
+{
+	struct outcome o;
+
+	NEED_PTXAS(80);
+	o = shell("(cat add.ptx; echo '.entry other() { ret; }') >$TMP/two.ptx &&"
+		  "ptxas -arch=sm_80 $TMP/two.ptx -o $TMP/bare &&"
+		  "gpumap cubin -k add -o $TMP/once kerneltop $TMP/bare &&"
+		  "gpumap cubin -k other -o $TMP/twice kerneltop $TMP/once");
+	EXPECT_EQ(125, o.status);
+	EXPECT_HAS(o.err, "skipped other: its cubin already has " GPUMAP_TABLE_SYMBOL);
 }
 
 TEST_F(cubin, later_gpus_are_left_alone)

@@ -106,7 +106,7 @@ static inline void fuzz_ptx(const uint8_t *data, size_t size)
 }
 
 /* Stubs that only exit, but are given every word of the context and save every uniform register. */
-static void splice_all(struct cubin *cubin, bool every_lane)
+static void splice_all(struct cubin *cubin, struct stub_data data, bool every_lane)
 {
 	struct stub stub = { .source = { "", (1ULL << sizeof(struct gpu_ctx) / 8) - 1, every_lane },
 			     .code.sm = cubin->sm,
@@ -118,7 +118,7 @@ static void splice_all(struct cubin *cubin, bool every_lane)
 	vec_for_each(kernel, cubin->kernels)
 		if (splice_check_kernel(cubin, kernel) > 0)
 			splice_kernel(cubin, kernel,
-				      &(struct stubs){ { stub, stub }, .timed_for = 1 }, 1);
+				      &(struct stubs){ { stub, stub }, .timed_for = 1 }, data, 1);
 	free(stub.code.at);
 }
 
@@ -129,9 +129,12 @@ static inline void fuzz_splice(const uint8_t *data, size_t size)
 	struct cubin cubin, again;
 
 	if (!cubin_read(&cubin, in) && cubin.kernels.count && !splice_check_cubin(&cubin)) {
-		splice_all(&cubin, size % 2);
-		if (!stubs_add_constants(&cubin, 8, &(struct literals){ 16 }))
+		struct stub_data added;
+
+		if (!stubs_add_data(&cubin, 8, &(struct literals){ 16 }, &added)) {
+			splice_all(&cubin, added, size % 2);
 			out = cubin_write(&cubin);
+		}
 	}
 	if (out.data) {
 		if (cubin_read(&again, out) || again.kernels.count != cubin.kernels.count)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 LETS_OTHERS_RUN = ("BSSY", "BSYNC", "BREAK", "BMOV", "WARPSYNC", "YIELD", "NANOSLEEP")
 # The hardware keeps the last two of a thread's registers.
 RESERVED_REGISTERS = 2
+TABLE = "__gpumap_table_v1"
 
 
 class Insn(NamedTuple):
@@ -121,6 +122,16 @@ def check_notes(path):
     )
 
 
+def check_data(old, new):
+    """The new code has the table's address in it, and reads none of the module's own constants."""
+    old, new = (" ".join(insn.operands for insn in code) for code in (old, new))
+    halves = set(re.findall(r"32@(lo|hi)\(+(\w+)", new))
+    assert halves == {("lo", TABLE), ("hi", TABLE)}, halves
+    constant = r"c\[0x[1-9]\]\[\w+\]"
+    assert not set(re.findall(constant, old)) & set(re.findall(constant, new))
+    assert not re.search(r"c\[0x[23]\]", new)
+
+
 def check(bare, spliced):
     (old, old_registers, old_exits), (code, registers, exits) = bare, spliced
     changed = [at for at, insn in enumerate(old) if code[at] != insn]
@@ -139,6 +150,7 @@ def check(bare, spliced):
     if code[start].target > len(old):
         check_notes([code[at] for at in reach(code, len(old))])
 
+    check_data(old, code[len(old) :])
     used = [int(n) for insn in code for n in re.findall(r"\bR(\d+)", insn.operands)]
     assert max(used) < registers - RESERVED_REGISTERS
     assert old_registers <= registers <= max(old_registers, 32)

@@ -118,11 +118,6 @@ static void emit_start(struct emitter *e)
 		put(e, "activemask.b32 #lanes;");
 	if (!e->at_site)
 		put(e, ".reg .b32 #below; mov.u32 #below, %%lanemask_lt;");
-	/* Each launch finds the table uncached, so the test is of a word that is needed anyway. */
-	if (e->needs_table) {
-		put_table_load(e, "#t0", e->guard);
-		put(e, "setp.eq.u64 #p, #t0, 0; @#p bra $gm_return;");
-	}
 	if (e->prog->once == ONCE_A_WARP)
 		put(e, "mov.u32 #w0, %%laneid;");
 	/* Not as one lop3: ptxas 13.0 then drops what the entry kept, in a kernel with no branch. */
@@ -133,6 +128,11 @@ static void emit_start(struct emitter *e)
 		put(e, "mov.u32 #w1, %%ctaid.%c; or.b32 #w0, #w0, #w1;", axis);
 	if (e->prog->once != ONCE_A_THREAD)
 		put(e, "setp.ne.u32 #p, #w0, 0; @#p bra $gm_return;");
+	/* Each launch finds the table uncached, so the test is of a word that is needed anyway. */
+	if (e->needs_table) {
+		put_table_load(e, "#t0", e->guard);
+		put(e, "setp.eq.u64 #p, #t0, 0; @#p bra $gm_return;");
+	}
 	put(e, "mov.b32 #turns, 0; mov.b32 #ended, 0; mov.b64 #since, 0;");
 	for (int reg = BPF_REG_0; reg < BPF_REG_6; reg++) {
 		put(e, "mov.b64 #r%d, 0;", reg);

@@ -66,10 +66,10 @@ int assemble_by_driver(const char *ptx, unsigned int sm, struct blob *cubin)
 int assemble_by_ptxas(const char *ptx, unsigned int sm, struct blob *cubin)
 {
 	char *toolkit = xasprintf("%s/bin/ptxas", getenv("CUDA_HOME") ?: "/usr/local/cuda");
-	int err = assemble((char *[]){ "ptxas", NULL }, ptx, sm, cubin);
+	int err = assemble((char *[]){ "ptxas", "-pic=false", NULL }, ptx, sm, cubin);
 
 	if (err == -ENOENT)
-		err = assemble((char *[]){ toolkit, NULL }, ptx, sm, cubin);
+		err = assemble((char *[]){ toolkit, "-pic=false", NULL }, ptx, sm, cubin);
 	if (err == -ENOENT)
 		gpumap_fail(
 			ENOENT,

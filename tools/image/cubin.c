@@ -8,8 +8,12 @@
 #include "cubin.h"
 
 #define SHT_CUDA_INFO SHT_LOPROC
+#define MAX_SECTIONS (SHN_LORESERVE - 1)
 #define MAX_ALIGN 65536
 #define INSTRUCTION_SIZE 16
+#define BANK_SIZE 65536
+#define CONSTANTS_ALIGN 16
+#define CACHE_LINE 128
 
 static int damaged(const char *what)
 {
@@ -35,7 +39,7 @@ static bool attributes_fit(const struct cubin_section *section)
 static bool is_table(const Elf64_Shdr *header)
 {
 	return header->sh_type == SHT_CUDA_INFO || header->sh_type == SHT_STRTAB ||
-	       header->sh_type == SHT_SYMTAB;
+	       header->sh_type == SHT_SYMTAB || header->sh_type == SHT_RELA;
 }
 
 static int read_section(struct cubin *cubin, Elf *elf, size_t *room)
@@ -83,9 +87,9 @@ static int read_parts(struct cubin *cubin, Elf *elf, size_t room)
 		return gpumap_fail(EINVAL, "it is no cubin for 64-bit addresses");
 	if (header->e_type != ET_EXEC)
 		return gpumap_fail(EINVAL, "its cubin has not been linked");
-	if (!header->e_shnum || header->e_shnum >= SHN_LORESERVE - 1)
+	if (!header->e_shnum || header->e_shnum > MAX_SECTIONS)
 		return gpumap_fail(EINVAL, "its cubin has no sections, or over the limit of %d",
-				   SHN_LORESERVE - 2);
+				   MAX_SECTIONS);
 	for (int i = 0; i < header->e_phnum; i++)
 		if (header->e_phnum == PN_XNUM || !gelf_getphdr(elf, i, vec_push(cubin->segments)))
 			return damaged("its segments do not fit in it");
@@ -116,6 +120,13 @@ Elf64_Sym *cubin_symbol(const struct cubin *cubin, size_t index)
 		       NULL;
 }
 
+const char *cubin_symbol_name(const struct cubin *cubin, const Elf64_Sym *symbol)
+{
+	const struct cubin_section *names = symbol_names(cubin);
+
+	return symbol->st_name < names->header.sh_size ? (char *)names->data + symbol->st_name : "";
+}
+
 static int find_kernels(struct cubin *cubin)
 {
 	const struct cubin_section *names = cubin->symbols ? symbol_names(cubin) : NULL;
@@ -135,7 +146,7 @@ static int find_kernels(struct cubin *cubin)
 			return damaged("a kernel's symbol is wrong");
 		text->is_kernel = true;
 		*vec_push(cubin->kernels) = (struct cubin_kernel){
-			.name = must(strdup((char *)names->data + symbol->st_name)),
+			.name = must(strdup(cubin_symbol_name(cubin, symbol))),
 			.symbol = i,
 			.text = symbol->st_shndx,
 		};
@@ -188,14 +199,16 @@ int cubin_read(struct cubin *cubin, struct blob file)
 	err = read_parts(cubin, elf, file.size) ?: find_kernels(cubin);
 	elf_end(elf);
 	for (size_t i = 0; !err && i < cubin->sections.count; i++) {
-		const struct cubin_section *info = section_of_type(cubin, i, SHT_CUDA_INFO);
+		const struct cubin_section *section = &cubin->sections.at[i];
 		struct cubin_section *text =
-			info ? section_of_type(cubin, info->header.sh_info, SHT_PROGBITS) : NULL;
+			section_of_type(cubin, section->header.sh_info, SHT_PROGBITS);
 
-		if (text)
+		if (section->header.sh_type == SHT_RELA && text)
+			text->relocations = i;
+		else if (section->header.sh_type == SHT_CUDA_INFO && text)
 			text->info = i;
-		else if (info)
-			find_figures(cubin, info);
+		else if (section->header.sh_type == SHT_CUDA_INFO)
+			find_figures(cubin, section);
 	}
 	return err;
 }
@@ -211,14 +224,6 @@ void cubin_free(struct cubin *cubin)
 	free(cubin->sections.at);
 	free(cubin->segments.at);
 	free(cubin->kernels.at);
-}
-
-size_t cubin_find_section(const struct cubin *cubin, const char *name)
-{
-	vec_for_each(section, cubin->sections)
-		if (!strcmp(section->name, name))
-			return section - cubin->sections.at;
-	return 0;
 }
 
 void cubin_replace(struct cubin *cubin, size_t section, void *data, size_t size)
@@ -241,45 +246,100 @@ static size_t extend(struct cubin_section *section, const void *data, size_t siz
 	return end;
 }
 
-/* In the file it goes just before the code, and so into the same segment. */
-static size_t add_constants_section(struct cubin *cubin)
+static uint64_t align(uint64_t offset, uint64_t to)
 {
-	Elf64_Shdr header = { .sh_type = SHT_PROGBITS,
-			      .sh_flags = SHF_ALLOC,
-			      .sh_offset = UINT64_MAX };
+	return to ? (offset + to - 1) / to * to : offset;
+}
 
-	header.sh_name = extend(&cubin->sections.at[cubin->header.e_shstrndx], CONSTANTS_SECTION,
-				sizeof(CONSTANTS_SECTION));
-	vec_for_each(section, cubin->sections)
-		if (section->header.sh_flags & SHF_EXECINSTR &&
-		    section->header.sh_offset < header.sh_offset)
-			header.sh_offset = section->header.sh_offset;
+/* In the file it goes just before the sections whose offset @header has. */
+static size_t add_section(struct cubin *cubin, const char *name, Elf64_Shdr header)
+{
+	header.sh_name =
+		extend(&cubin->sections.at[cubin->header.e_shstrndx], name, strlen(name) + 1);
 	*vec_push(cubin->sections) =
-		(struct cubin_section){ .header = header, .name = must(strdup(CONSTANTS_SECTION)) };
+		(struct cubin_section){ .header = header, .name = must(strdup(name)) };
 	return cubin->sections.count - 1;
 }
 
-int cubin_add_constant(struct cubin *cubin, const char *name, size_t offset, const void *data,
-		       size_t size)
+/* A new one goes before the code, and so into a segment. NULL if the name is another kind's. */
+static struct cubin_section *need_data_section(struct cubin *cubin, const char *name,
+					       uint64_t flags)
 {
-	size_t index = cubin_find_section(cubin, CONSTANTS_SECTION) ?: add_constants_section(cubin);
-	struct cubin_section *section = section_of_type(cubin, index, SHT_PROGBITS);
-	Elf64_Sym symbol = { .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
-			     .st_shndx = index,
-			     .st_value = offset,
-			     .st_size = size };
+	Elf64_Shdr header = { .sh_type = SHT_PROGBITS, .sh_flags = flags, .sh_offset = UINT64_MAX };
+	size_t index;
 
-	if (!section || section->header.sh_size > offset ||
-	    section->header.sh_flags & SHF_EXECINSTR ||
-	    cubin->sections.at[cubin->symbols].header.sh_size % sizeof(symbol))
-		return damaged("its constants or its symbols are wrong");
-	extend(section, NULL, offset - section->header.sh_size);
-	extend(section, data, size);
-	if (section->header.sh_addralign < sizeof(uint64_t))
-		section->header.sh_addralign = sizeof(uint64_t);
-	symbol.st_name = extend(symbol_names(cubin), name, strlen(name) + 1);
-	extend(&cubin->sections.at[cubin->symbols], &symbol, sizeof(symbol));
-	return 0;
+	vec_for_each(section, cubin->sections) {
+		bool is_code = section->header.sh_flags & SHF_EXECINSTR;
+
+		if (!strcmp(section->name, name))
+			return section->header.sh_type == SHT_PROGBITS && !is_code ? section : NULL;
+		if (is_code && section->header.sh_offset < header.sh_offset)
+			header.sh_offset = section->header.sh_offset;
+	}
+	index = add_section(cubin, name, header);
+	return &cubin->sections.at[index];
+}
+
+/* As extend(), at a multiple of @alignment. */
+static size_t append(struct cubin_section *section, const void *data, size_t size, size_t alignment)
+{
+	if (section->header.sh_addralign < alignment)
+		section->header.sh_addralign = alignment;
+	extend(section, NULL, align(section->header.sh_size, alignment) - section->header.sh_size);
+	return extend(section, data, size);
+}
+
+int cubin_add_variable(struct cubin *cubin, const char *name, size_t size)
+{
+	struct cubin_section *data =
+		need_data_section(cubin, ".nv.global.init", SHF_ALLOC | SHF_WRITE);
+	struct cubin_section *symbols = &cubin->sections.at[cubin->symbols],
+			     *names = symbol_names(cubin);
+	Elf64_Sym symbol = { .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT), .st_size = size };
+
+	if (!data || symbols->header.sh_size % sizeof(symbol))
+		return damaged("its variables or its symbols are wrong");
+	if (memmem(names->data, names->header.sh_size, name, strlen(name) + 1))
+		return gpumap_fail(EEXIST, "its cubin already has %s", name);
+	symbol.st_shndx = data - cubin->sections.at;
+	symbol.st_value = append(data, NULL, size, CACHE_LINE);
+	symbol.st_name = extend(names, name, strlen(name) + 1);
+	return (int)(extend(symbols, &symbol, sizeof(symbol)) / sizeof(symbol));
+}
+
+int cubin_add_constants(struct cubin *cubin, const void *data, size_t size)
+{
+	struct cubin_section *bank = need_data_section(cubin, ".nv.constant4", SHF_ALLOC);
+
+	if (!bank)
+		return damaged("its constants are wrong");
+	if (align(bank->header.sh_size, CONSTANTS_ALIGN) + size > BANK_SIZE)
+		return gpumap_fail(
+			ENOSPC,
+			"the addresses of its module's variables leave no room for the probe's constants");
+	return (int)append(bank, data, size, CONSTANTS_ALIGN);
+}
+
+void cubin_add_relocations(struct cubin *cubin, size_t text, const Elf64_Rela *list, size_t count)
+{
+	const struct cubin_section *code = &cubin->sections.at[text];
+	size_t index = code->relocations;
+
+	if (!index) {
+		char *name = xasprintf(".rela%s", code->name);
+
+		index = add_section(
+			cubin, name,
+			(Elf64_Shdr){ .sh_type = SHT_RELA,
+				      .sh_flags = SHF_INFO_LINK,
+				      .sh_offset = cubin->sections.at[code->info].header.sh_offset,
+				      .sh_link = cubin->symbols,
+				      .sh_info = text,
+				      .sh_entsize = sizeof(*list) });
+		cubin->sections.at[text].relocations = index;
+		free(name);
+	}
+	append(&cubin->sections.at[index], list, count * sizeof(*list), sizeof(uint64_t));
 }
 
 /* A section, and where it now goes in the file. */
@@ -298,11 +358,6 @@ static int compare_places(const void *left, const void *right)
 	if (a->old_size != b->old_size)
 		return a->old_size < b->old_size ? -1 : 1;
 	return a < b ? -1 : 1;
-}
-
-static uint64_t align(uint64_t offset, uint64_t to)
-{
-	return to ? (offset + to - 1) / to * to : offset;
 }
 
 /* The sections keep their order in the file. Returns where they end. */
@@ -403,7 +458,10 @@ struct blob cubin_write(const struct cubin *cubin)
 	Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_WRITE, NULL);
 	struct blob file = { 0 };
 
-	if (!elf || !put_all(cubin, places, elf))
+	if (cubin->sections.count > MAX_SECTIONS)
+		gpumap_fail(ENOSPC, "its cubin would have more than the limit of %d sections",
+			    MAX_SECTIONS);
+	else if (!elf || !put_all(cubin, places, elf))
 		gpumap_fail(EINVAL, "cannot write its cubin: %s",
 			    fd < 0 ? strerror(errno) : elf_errmsg(-1));
 	else if (!blob_map(fd, &file))

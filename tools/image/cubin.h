@@ -9,8 +9,13 @@
 
 #define STO_CUDA_ENTRY 0x10
 
-/* Of the program's own __constant__ variables. */
-#define CONSTANTS_SECTION ".nv.constant3"
+/* Of a relocation: the halves of an address as immediates, and a call's target before sm_90 and on it. */
+enum {
+	R_CUDA_ABS32_LO_32 = 0x38,
+	R_CUDA_ABS32_HI_32 = 0x39,
+	R_CUDA_ABS47_34 = 0x3a,
+	R_CUDA_ABS55_16_34 = 0x4b,
+};
 
 /* What a cubin says about a kernel, in its .nv.info sections. cuobjdump has EIATTR_ before each. */
 enum attribute_type {
@@ -42,7 +47,8 @@ struct cubin_section {
 	void *data; /* NULL if it takes no room in the file */
 	size_t old_size;
 	bool is_kernel;
-	size_t info; /* of code: the section that has its attributes, or 0 */
+	/* Of code: the sections that have its attributes, and its relocations with addends; or 0. */
+	size_t info, relocations;
 };
 
 struct cubin_kernel {
@@ -69,15 +75,18 @@ void cubin_free(struct cubin *cubin);
 /* The result is for blob_close(). It has no data after gpumap_fail(). */
 struct blob cubin_write(const struct cubin *cubin);
 
-/* 0 if there is none. */
-size_t cubin_find_section(const struct cubin *cubin, const char *name);
 /* NULL if there is none. */
 Elf64_Sym *cubin_symbol(const struct cubin *cubin, size_t index);
+/* Empty if it has none. */
+const char *cubin_symbol_name(const struct cubin *cubin, const Elf64_Sym *symbol);
 /* Takes @data over. */
 void cubin_replace(struct cubin *cubin, size_t section, void *data, size_t size);
-/* Adds a __constant__ variable at @offset, past all others. With no @data it is zero. */
-int cubin_add_constant(struct cubin *cubin, const char *name, size_t offset, const void *data,
-		       size_t size);
+/* Adds a __device__ variable of zeroes. Returns its symbol, or a negative errno. */
+int cubin_add_variable(struct cubin *cubin, const char *name, size_t size);
+/* Adds to the bank in which ptxas keeps addresses. Returns the offset, or a negative errno. */
+int cubin_add_constants(struct cubin *cubin, const void *data, size_t size);
+/* For the driver to make in the section @text, which must have attributes. */
+void cubin_add_relocations(struct cubin *cubin, size_t text, const Elf64_Rela *list, size_t count);
 
 static inline size_t attribute_size(const struct attribute *attribute)
 {

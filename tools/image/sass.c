@@ -82,11 +82,6 @@ int sass_bank(struct sass insn)
 	return has_one ? (int)sass_field(insn, CONSTANT_BANK) : -1;
 }
 
-unsigned int sass_constant_offset(struct sass insn)
-{
-	return sass_field(insn, CONSTANT_OFFSET);
-}
-
 void sass_move_constant(struct sass *insn, unsigned int bank, unsigned int further)
 {
 	sass_set(insn, CONSTANT_BANK, bank);
@@ -226,9 +221,14 @@ void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int of
 	put(code, ldc(to, 0, offset, bytes), SCOREBOARD_STALL, WRITES_LATE);
 }
 
-void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned int offset)
+void sass_prefetch_constant(struct sass_code *code, unsigned int offset)
 {
-	put(code, ldc(RZ, bank, offset, 4), 1, FIXED);
+	put(code, ldc(RZ, 0, offset, 4), 1, FIXED);
+}
+
+void sass_prefetch(struct sass_code *code, unsigned int address, unsigned int offset)
+{
+	put(code, ldg(code->sm, RZ, address, offset, 4), SCOREBOARD_STALL, READS_LATE);
 }
 
 void sass_set_stack(struct sass_code *code, unsigned int bytes)

@@ -53,7 +53,7 @@ enum sass_special {
 #define RZ 255
 #define STACK_POINTER 1
 #define SASS_STACK_TOP 0x28 /* in constant bank 0 */
-#define SASS_USER_BANK 3 /* of __constant__ variables */
+#define SASS_ADDRESS_BANK 4 /* that cubin_add_constants() adds to */
 /* A guard is a predicate's number, perhaps with NOT. */
 #define PT 7
 #define NOT 8
@@ -84,7 +84,6 @@ bool sass_uses_surface(struct sass insn);
 int sass_find_start(const struct sass *code, size_t count);
 /* The bank of its constant operand, or -1 if it has none. */
 int sass_bank(struct sass insn);
-unsigned int sass_constant_offset(struct sass insn);
 void sass_move_constant(struct sass *insn, unsigned int bank, unsigned int further);
 /* Adds the uniform registers and predicates that @insn may write to the masks. */
 void sass_uniform_writes(struct sass insn, uint64_t *registers, unsigned int *predicates);
@@ -120,8 +119,9 @@ void sass_test(struct sass_code *code, unsigned int a, unsigned int b);
 void sass_to_predicates(struct sass_code *code, unsigned int from);
 void sass_load_constant(struct sass_code *code, unsigned int to, unsigned int offset,
 			unsigned int bytes);
-/* Has the caches fetch a constant, and does not wait for it. */
-void sass_prefetch_constant(struct sass_code *code, unsigned int bank, unsigned int offset);
+/* These have the caches fetch a word of bank 0, or of global memory, and do not wait for it. */
+void sass_prefetch_constant(struct sass_code *code, unsigned int offset);
+void sass_prefetch(struct sass_code *code, unsigned int address, unsigned int offset);
 /* At @offset from the stack pointer. */
 void sass_store(struct sass_code *code, unsigned int guard, unsigned int offset, unsigned int from,
 		unsigned int bytes);
@@ -137,11 +137,12 @@ void sass_restore_uniforms(struct sass_code *code, uint64_t registers, unsigned 
 void sass_finish(struct sass_code *code);
 
 /*
- * sass_notes.c. Ends the threads, with notes for the kernel/ @programs. @table_word is where the
- * constants have the notes' address. At the top of the first thread's stack are the entry's time, and then
- * the kernel's id.
+ * sass_notes.c. Ends the threads, with notes for the kernel/ @programs. The table's address is in the
+ * registers SASS_NOTES_TABLE. At the top of the first thread's stack are the entry's time, and then the
+ * kernel's id.
  */
+#define SASS_NOTES_TABLE 2
 #define SASS_NOTED_BYTES 16
-void sass_put_notes(struct sass_code *code, unsigned int table_word, uint64_t programs);
+void sass_put_notes(struct sass_code *code, uint64_t programs);
 
 #endif

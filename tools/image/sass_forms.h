@@ -67,6 +67,13 @@ static inline struct sass ldc(unsigned int to, unsigned int bank, unsigned int o
 	return form(0xa00 | SASS_LDC, to, RZ, bank << 22 | offset << 6, size_field(bytes));
 }
 
+static inline struct sass ldg(unsigned int sm, unsigned int to, unsigned int address,
+			      unsigned int offset, unsigned int bytes)
+{
+	return form(0x381, to, address, offset << 8,
+		    (sm < 80 ? 0x1ee100 : 0x1e0100) | size_field(bytes));
+}
+
 static inline struct sass ldl(unsigned int to, unsigned int base, unsigned int offset,
 			      unsigned int bytes)
 {

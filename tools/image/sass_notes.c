@@ -5,6 +5,8 @@
  * and any lanes can run it together at no further cost. The start is noted here too, when the table has
  * had time to arrive in the cache.
  */
+#include <gpumap/probe_layout.h>
+
 #include "sass_forms.h"
 #include "tools/wire/notes.h"
 
@@ -19,7 +21,7 @@ _Static_assert(END(threads) < 1 << 23, "an instruction's offset has 24 bits and 
  */
 enum {
 	LANES = 0,
-	NOTES = 2,
+	NOTES = SASS_NOTES_TABLE, /* until it is read from there */
 	NOW = 4,
 	ID = 6,
 	LOWER = 8,
@@ -116,9 +118,9 @@ static void put_exit(struct sass_code *code, unsigned int guard)
 }
 
 /* The time and the count share a sector, so they arrive in order. */
-static void put_end(struct sass_code *code, unsigned int table_word)
+static void put_end(struct sass_code *code)
 {
-	put_slow(code, ldc(NOTES, SASS_USER_BANK, table_word, 8));
+	put_slow(code, ldg(code->sm, NOTES, NOTES, offsetof(struct gpumap_timed_table, notes), 8));
 	put_slow(code, ldc(ID, 0, GRID_ID, 8));
 	put_quick(code, read_timer(NOW));
 	put_quick(code, active_lanes(LANES));
@@ -181,8 +183,8 @@ static void put_start(struct sass_code *code, uint64_t programs)
 	put_exit(code, PT);
 }
 
-void sass_put_notes(struct sass_code *code, unsigned int table_word, uint64_t programs)
+void sass_put_notes(struct sass_code *code, uint64_t programs)
 {
-	put_end(code, table_word);
+	put_end(code);
 	put_start(code, programs);
 }

@@ -14,8 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <gpumap/probe_layout.h>
-
 #include "context.h"
 #include "splice.h"
 
@@ -23,8 +21,6 @@
 #define KERNEL_STACK_ALIGN 64
 #define LANE_BITS 5
 #define RESERVED_REGISTERS 2 /* the GPU keeps the last of those that a kernel asks for */
-#define CONSTANT_LINE 64
-#define NOTES_WORD (STUB_TABLE_OFFSET + offsetof(struct gpumap_timed_table, notes))
 #define SPLICED_REGISTERS 24 /* enough for the code that is written here */
 #define IS_FIRST (NOT | 0) /* in fill_home(), the guard for a block's first thread */
 
@@ -47,6 +43,7 @@ static const uint8_t known_attributes[][2] = {
 struct splicer {
 	const struct stubs *stubs;
 	const struct cubin_section *info;
+	struct stub_data data;
 	uint64_t id;
 	struct sass_code code;
 	bool has_surfaces;
@@ -55,6 +52,7 @@ struct splicer {
 		depth; /* of the stack pointer below the top, in the code that is being written */
 	unsigned int home; /* bytes at the top of the stack, whose lowest hold uniform registers */
 	size_t notes; /* their first instruction */
+	vec(Elf64_Rela) relocations;
 	vec(struct copy {
 		const struct stub *stub;
 		size_t origin; /* where the stub's first instruction would be */
@@ -90,18 +88,11 @@ int splice_check_cubin(const struct cubin *cubin)
 		return gpumap_fail(ENOTSUP,
 				   "its machine code is for sm_%u, and gpumap knows sm_%d to sm_%d",
 				   cubin->sm, FIRST_SASS_SM, LAST_SASS_SM);
-	vec_for_each(section, cubin->sections) {
+	vec_for_each(section, cubin->sections)
 		if (strstr(section->name, ".nv.capmerc") == section->name)
 			return gpumap_fail(
 				ENOTSUP,
 				"the driver may make its machine code anew, from a section that gpumap cannot read");
-		if (!strcmp(section->name, CONSTANTS_SECTION) &&
-		    section->header.sh_size > STUB_TABLE_OFFSET)
-			return gpumap_fail(
-				ENOSPC,
-				"its module's __constant__ variables take more than %d bytes, and leave no room for gpumap's",
-				STUB_TABLE_OFFSET);
-	}
 	return 0;
 }
 
@@ -170,7 +161,7 @@ static void set_stack(struct splicer *s, unsigned int depth)
 static void store_word(struct splicer *s, unsigned int word, unsigned int at, unsigned int from,
 		       unsigned int bytes)
 {
-	unsigned int guard = stubs_word_is_common(s->stubs, word) ? PT : IS_FIRST;
+	unsigned int guard = stubs_common_words(s->stubs) >> word & 1 ? PT : IS_FIRST;
 
 	sass_store(&s->code, guard, s->depth - stubs_depth_of(s->stubs, word) + at, from, bytes);
 }
@@ -219,7 +210,7 @@ static void fill_home(struct splicer *s, enum stub_place place, unsigned int dep
 	struct param rest = { 0 };
 	unsigned int ordinal = 0;
 
-	if (words) {
+	if (words & ~stubs_common_words(s->stubs)) {
 		sass_read_special(&s->code, VALUE, SASS_THREAD);
 		sass_test(&s->code, VALUE, VALUE);
 	}
@@ -242,6 +233,21 @@ static void fill_home(struct splicer *s, enum stub_place place, unsigned int dep
 	}
 }
 
+static void relocate(struct splicer *s, size_t offset, unsigned int type, int64_t addend)
+{
+	*vec_push(s->relocations) =
+		(Elf64_Rela){ offset, ELF64_R_INFO(s->data.table, type), addend };
+}
+
+/* Into a pair of registers. */
+static void put_table_address(struct splicer *s, unsigned int to)
+{
+	relocate(s, s->code.count * sizeof(struct sass), R_CUDA_ABS32_LO_32, 0);
+	sass_move(&s->code, to, 0);
+	relocate(s, s->code.count * sizeof(struct sass), R_CUDA_ABS32_HI_32, 0);
+	sass_move(&s->code, to + 1, 0);
+}
+
 /* Returns the index of the first instruction. What follows the copy is reached only by a branch. */
 static size_t put_copy(struct splicer *s, const struct stub *stub)
 {
@@ -249,6 +255,12 @@ static size_t put_copy(struct splicer *s, const struct stub *stub)
 
 	sass_wait(&s->code);
 	first = sass_append(&s->code, stub->code.at + stub->start, stub->code.count - stub->start);
+	for (struct sass *insn = s->code.at + first; insn < s->code.at + s->code.count; insn++)
+		if (sass_bank(*insn) == SASS_ADDRESS_BANK)
+			sass_move_constant(insn, SASS_ADDRESS_BANK, s->data.literals);
+	vec_for_each(own, stub->relocations)
+		relocate(s, own->r_offset + (first - stub->start) * sizeof(struct sass),
+			 ELF64_R_TYPE(own->r_info), own->r_addend);
 	s->registers = larger(s->registers, stub->registers);
 	*vec_push(s->copies) = (struct copy){ stub, first - stub->start };
 	return first;
@@ -261,29 +273,21 @@ static void redirect_exits(struct sass_code *code, size_t first, size_t end, siz
 			sass_make_branch(code, i, target);
 }
 
-static uint64_t line_of(unsigned int offset)
-{
-	return 1ULL << (offset - STUB_TABLE_OFFSET) / CONSTANT_LINE % 64;
-}
-
 /*
- * Each launch finds the constants uncached. So the kernel's parameters are fetched while the entry waits
- * for the stack's top, and what the exits will read while the kernel works.
+ * Each launch finds the caches empty. So the kernel's parameters are fetched while the entry waits for
+ * the stack's top, and what the exits will read while the kernel works.
  */
-static void prefetch_constants(struct splicer *s)
+static void prefetch(struct splicer *s)
 {
-	const struct stub *stub = &s->stubs->at[STUB_EXIT];
-	uint64_t lines = s->stubs->timed_for ? line_of(NOTES_WORD) : 0;
+	uint64_t sectors = stubs_exit_sectors(s->stubs);
 
-	for (size_t i = stub->start; i < stub->code.count; i++)
-		if (sass_bank(stub->code.at[i]) == SASS_USER_BANK)
-			lines |= line_of(sass_constant_offset(stub->code.at[i]));
-	sass_prefetch_constant(&s->code, 0, SASS_STACK_TOP);
+	sass_prefetch_constant(&s->code, SASS_STACK_TOP);
 	if (find_param(s, 0).size)
-		sass_prefetch_constant(&s->code, 0, find_param(s, 0).offset);
-	for_each_bit(line, lines)
-		sass_prefetch_constant(&s->code, SASS_USER_BANK,
-				       STUB_TABLE_OFFSET + line * CONSTANT_LINE);
+		sass_prefetch_constant(&s->code, find_param(s, 0).offset);
+	if (sectors)
+		put_table_address(s, VALUE);
+	for_each_bit(sector, sectors)
+		sass_prefetch(&s->code, VALUE, sector * TABLE_SECTOR);
 }
 
 /* Threads end in the notes, if there are any. */
@@ -318,7 +322,7 @@ static void put_entry(struct splicer *s, size_t start)
 	bool goes_deeper = stub->stack || (stub->source.code && stubs_home_bytes(s->stubs) > kept);
 
 	sass_make_branch(&s->code, start, s->code.count);
-	prefetch_constants(s);
+	prefetch(s);
 	fill_home(s, STUB_ENTRY, goes_deeper ? s->home : kept);
 	if (stub->source.code)
 		put_entry_stub(s);
@@ -529,11 +533,15 @@ static void update_figures(const struct splicer *s, const struct cubin_kernel *k
 }
 
 void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
-		   const struct stubs *stubs, uint64_t id)
+		   const struct stubs *stubs, struct stub_data data, uint64_t id)
 {
 	struct cubin_section *text = &cubin->sections.at[kernel->text];
 	const struct stub *last = &stubs->at[STUB_EXIT];
-	struct splicer s = { stubs, &cubin->sections.at[text->info], id, .code.sm = cubin->sm,
+	struct splicer s = { stubs,
+			     &cubin->sections.at[text->info],
+			     data,
+			     id,
+			     .code.sm = cubin->sm,
 			     .registers = SPLICED_REGISTERS };
 	int start = sass_find_start(text->data, length_of(text));
 
@@ -547,7 +555,8 @@ void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
 	if (stubs->timed_for) {
 		s.notes = s.code.count;
 		sass_drain(&s.code, s.has_surfaces);
-		sass_put_notes(&s.code, NOTES_WORD, stubs->timed_for);
+		put_table_address(&s, SASS_NOTES_TABLE);
+		sass_put_notes(&s.code, stubs->timed_for);
 	}
 	/* The nearer it is to the kernel's start, the likelier that the GPU has fetched it ahead. */
 	if (stubs_have_entry(stubs))
@@ -563,5 +572,8 @@ void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
 	update_figures(&s, kernel, &text->header);
 	cubin_replace(cubin, kernel->text, s.code.at, s.code.count * sizeof(struct sass));
 	cubin_symbol(cubin, kernel->symbol)->st_size = text->header.sh_size;
+	if (s.relocations.count)
+		cubin_add_relocations(cubin, kernel->text, s.relocations.at, s.relocations.count);
+	free(s.relocations.at);
 	free(s.copies.at);
 }

@@ -12,6 +12,6 @@ int splice_check_kernel(const struct cubin *cubin, const struct cubin_kernel *ke
 
 /* For a kernel that has passed. Its probes see @id as ctx->kernel. */
 void splice_kernel(struct cubin *cubin, const struct cubin_kernel *kernel,
-		   const struct stubs *stubs, uint64_t id);
+		   const struct stubs *stubs, struct stub_data data, uint64_t id);
 
 #endif

@@ -8,6 +8,7 @@
 #include "rejoin.h"
 #include "stub.h"
 
+#define LITERAL_BANK 2
 #define WORDS (sizeof(struct gpu_ctx) / 8)
 #define KEEP_WORDS (((1ULL << GPU_KEEP_WORDS) - 1) << WORD_OF(keep))
 #define ARG_WORDS (((1ULL << GPU_ARG_WORDS) - 1) << WORD_OF(args))
@@ -20,16 +21,7 @@
 #define END_TOGETHER "\tbar.warp.sync %gm_group; pmevent 0;\n"
 
 _Static_assert(WORDS <= START_WORD, "a context's words are bits of a mask");
-_Static_assert(STUB_TABLE_OFFSET + sizeof(struct gpumap_timed_table) <= STUB_LITERALS_OFFSET,
-	       "the table fits");
-
-/* Of a relocation: the halves of an address as immediates, and a call's target before sm_90 and on it. */
-enum {
-	R_CUDA_ABS32_LO_32 = 0x38,
-	R_CUDA_ABS32_HI_32 = 0x39,
-	R_CUDA_ABS47_34 = 0x3a,
-	R_CUDA_ABS55_16_34 = 0x4b,
-};
+_Static_assert(sizeof(struct gpumap_timed_table) / TABLE_SECTOR < 64, "so are the table's sectors");
 
 static const char *const names[STUB_PLACES] = { "__gpumap_entry", "__gpumap_exit" };
 
@@ -46,6 +38,21 @@ static uint64_t kept_words(const struct stubs *stubs)
 	return (stubs->at[STUB_EXIT].source.words & early) | (stubs->timed_for ? NOTED_WORDS : 0);
 }
 
+uint64_t stubs_exit_sectors(const struct stubs *stubs)
+{
+	static const char start[] = GPUMAP_TABLE_SYMBOL "+";
+	const char *code = stubs->at[STUB_EXIT].source.code;
+	uint64_t sectors = 0;
+
+	if (stubs->timed_for)
+		sectors = 1ULL << offsetof(struct gpumap_timed_table, notes) / TABLE_SECTOR;
+	while (code && (code = strstr(code, start))) {
+		code += strlen(start);
+		sectors |= 1ULL << strtoul(code, NULL, 10) / TABLE_SECTOR;
+	}
+	return sectors;
+}
+
 uint64_t stubs_host_words(const struct stubs *stubs, enum stub_place place)
 {
 	uint64_t own = stubs->at[place].source.words & HOST_WORDS, kept = kept_words(stubs);
@@ -58,12 +65,9 @@ unsigned int stubs_kept_bytes(const struct stubs *stubs)
 	return 8 * __builtin_popcountll(kept_words(stubs));
 }
 
-bool stubs_word_is_common(const struct stubs *stubs, unsigned int word)
+uint64_t stubs_common_words(const struct stubs *stubs)
 {
-	uint64_t common = stubs->at[STUB_ENTRY].source.common_words |
-			  stubs->at[STUB_EXIT].source.common_words;
-
-	return common >> word & 1;
+	return stubs->at[STUB_ENTRY].source.common_words | stubs->at[STUB_EXIT].source.common_words;
 }
 
 /* First come the words of the notes, then the others that are kept, and then the rest. */
@@ -120,7 +124,7 @@ static void put_entry(FILE *out, const struct stubs *stubs)
 	      out);
 	for_each_bit(word, kept_words(stubs) & KEEP_WORDS)
 		fprintf(out, "\t%sst.local.b64 [%%gm_top+-%u], %%gm_ctx%zu;\n",
-			stubs_word_is_common(stubs, word) ? "" : "@%gm_first ",
+			stubs_common_words(stubs) >> word & 1 ? "" : "@%gm_first ",
 			stubs_depth_of(stubs, word), (size_t)word);
 	fputs(END_TOGETHER, out);
 }
@@ -158,7 +162,6 @@ static void put_stub(FILE *out, const struct stubs *stubs, enum stub_place place
 
 char *stubs_ptx(const struct stubs *stubs, unsigned int sm)
 {
-	char *table = xasprintf("__gpumap_constants+%d", STUB_TABLE_OFFSET);
 	struct text kernels, text;
 
 	text_open(&kernels);
@@ -167,11 +170,10 @@ char *stubs_ptx(const struct stubs *stubs, unsigned int sm)
 			put_stub(kernels.out, stubs, place, sm);
 	fprintf(text_open(&text),
 		".version 6.4\n.target sm_70\n.address_size 64\n\n"
-		".visible .const .align 8 .b8 __gpumap_constants[%zu];\n%s",
-		STUB_TABLE_OFFSET + stubs->table_size, MEET_FUNCTION);
-	put_replacing(text.out, text_close(&kernels), GPUMAP_TABLE_SYMBOL, table);
+		".visible .global .align 8 .b8 " GPUMAP_TABLE_SYMBOL "[%zu];\n%s",
+		sizeof(struct gpumap_timed_table), MEET_FUNCTION);
+	put_replacing(text.out, text_close(&kernels), "ld.const.", "ld.global.nc.");
 	free(kernels.data);
-	free(table);
 	return text_close(&text);
 }
 
@@ -189,6 +191,18 @@ struct loader {
 
 static int take_section(struct loader *l, size_t index);
 
+/* Each host will have a table of its own. */
+static int note_table(struct stub *stub, size_t at, const Elf64_Rela *relocation)
+{
+	unsigned int type = ELF64_R_TYPE(relocation->r_info);
+
+	if (type != R_CUDA_ABS32_LO_32 && type != R_CUDA_ABS32_HI_32)
+		return strange("a relocation of an unknown kind");
+	*vec_push(stub->relocations) =
+		(Elf64_Rela){ at * sizeof(struct sass), type, relocation->r_addend };
+	return 0;
+}
+
 /* Makes an address one from the start of the code, and a call relative. */
 /* NOLINTNEXTLINE(misc-no-recursion): each section is taken once */
 static int relocate(struct loader *l, size_t section, const Elf64_Rela *relocation)
@@ -200,6 +214,8 @@ static int relocate(struct loader *l, size_t section, const Elf64_Rela *relocati
 
 	if (!symbol || relocation->r_offset >= l->cubin->sections.at[section].header.sh_size)
 		return strange("a relocation that is out of range");
+	if (!strcmp(cubin_symbol_name(l->cubin, symbol), GPUMAP_TABLE_SYMBOL))
+		return note_table(l->stub, at, relocation);
 	err = take_section(l, symbol->st_shndx);
 	if (err)
 		return err;
@@ -285,7 +301,7 @@ static const struct cubin_section *find_literals(const struct cubin *cubin, size
 	return NULL;
 }
 
-/* Bank 2 will be the host's, so they move to the table's bank. */
+/* Their bank will be the host's, so they move to one that can grow. */
 static int move_literals(struct loader *l, size_t text)
 {
 	const struct cubin_section *own = find_literals(l->cubin, text);
@@ -301,9 +317,9 @@ static int move_literals(struct loader *l, size_t text)
 
 		if (sass_opcode(*insn) == SASS_BRX)
 			return strange("a table of jumps");
-		if (bank == 2 && own)
-			sass_move_constant(insn, SASS_USER_BANK, STUB_LITERALS_OFFSET + offset);
-		else if (bank > 0 && bank != SASS_USER_BANK)
+		if (bank == LITERAL_BANK && own)
+			sass_move_constant(insn, SASS_ADDRESS_BANK, offset);
+		else if (bank > 0)
 			return strange("a variable of its own");
 	}
 	return 0;
@@ -387,13 +403,17 @@ int stubs_load(struct stubs *stubs, struct blob file, struct literals *literals)
 	return err;
 }
 
-int stubs_add_constants(struct cubin *cubin, size_t table_size, const struct literals *literals)
+int stubs_add_data(struct cubin *cubin, size_t table_size, const struct literals *literals,
+		   struct stub_data *data)
 {
-	return cubin_add_constant(cubin, GPUMAP_TABLE_SYMBOL, STUB_TABLE_OFFSET, NULL, table_size) ?:
-		       literals->size ?
-		       cubin_add_constant(cubin, "__gpumap_literals", STUB_LITERALS_OFFSET,
-					  literals->data, literals->size) :
-		       0;
+	int table = cubin_add_variable(cubin, GPUMAP_TABLE_SYMBOL, table_size), offset = 0;
+
+	if (table < 0)
+		return table;
+	if (literals->size)
+		offset = cubin_add_constants(cubin, literals->data, literals->size);
+	*data = (struct stub_data){ table, offset };
+	return offset < 0 ? offset : 0;
 }
 
 void stubs_free(struct stubs *stubs)
@@ -401,6 +421,7 @@ void stubs_free(struct stubs *stubs)
 	for (int place = 0; place < STUB_PLACES; place++) {
 		free(stubs->at[place].source.code);
 		free(stubs->at[place].code.at);
+		free(stubs->at[place].relocations.at);
 		free(stubs->at[place].attributes.data);
 	}
 }

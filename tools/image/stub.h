@@ -10,14 +10,10 @@
 #include "cubin.h"
 #include "sass.h"
 
-/* The table, and then the literals, are at the end of the 64 KiB of constants that a cubin can have. */
-#define STUB_TABLE_OFFSET 0xf800
-#define STUB_LITERALS_OFFSET 0xfd00
-
 /* The numbers of all stubs that did not fit in their instructions. */
 struct literals {
 	size_t size;
-	char data[(1 << 16) - STUB_LITERALS_OFFSET];
+	char data[768];
 };
 
 /* No more registers than the first ever lower how many blocks an SM holds. */
@@ -49,6 +45,7 @@ struct stub {
 	uint32_t registers, stack;
 	uint64_t uniform_registers; /* that it may write */
 	unsigned int uniform_predicates, barriers;
+	vec(Elf64_Rela) relocations; /* for the table's address, with no symbol yet */
 	struct text attributes; /* for the driver, with offsets into @code */
 };
 
@@ -56,23 +53,34 @@ struct stubs {
 	struct stub at[STUB_PLACES];
 	uint64_t timed_for; /* the kernel/ programs, as in struct start_note */
 	unsigned int max_registers;
-	size_t table_size;
 };
 
-/* The module to compile for @sm, to be freed. */
+/*
+ * Where a cubin has what stubs read. The table is a __device__ variable there, with its address in the
+ * instructions, because a __constant__ variable makes every launch of its module slower.
+ */
+struct stub_data {
+	unsigned int table; /* its symbol */
+	unsigned int literals; /* their offset in SASS_ADDRESS_BANK */
+};
+
+/* The module to compile for @sm, to be freed. The result must not be position-independent. */
 char *stubs_ptx(const struct stubs *stubs, unsigned int sm);
 /* Takes the machine code from what that was compiled to. */
 int stubs_load(struct stubs *stubs, struct blob file, struct literals *literals);
-/* Gives a cubin that has stubs in it what they read. */
-int stubs_add_constants(struct cubin *cubin, size_t table_size, const struct literals *literals);
+int stubs_add_data(struct cubin *cubin, size_t table_size, const struct literals *literals,
+		   struct stub_data *data);
 void stubs_free(struct stubs *stubs);
 
 /* Whether a kernel needs code at its entry, if only to keep words for its exits. */
 bool stubs_have_entry(const struct stubs *stubs);
+/* The sectors of the table that are read as a thread ends, as a mask. */
+#define TABLE_SECTOR 32
+uint64_t stubs_exit_sectors(const struct stubs *stubs);
 /* The words that splice.c puts in the home at @place. */
 uint64_t stubs_host_words(const struct stubs *stubs, enum stub_place place);
-/* If not, only a block's first thread need have the word in its home. */
-bool stubs_word_is_common(const struct stubs *stubs, unsigned int word);
+/* Only a block's first thread need have any other word in its home. */
+uint64_t stubs_common_words(const struct stubs *stubs);
 /* How far below the stack's top a word is. */
 unsigned int stubs_depth_of(const struct stubs *stubs, unsigned int word);
 unsigned int stubs_home_bytes(const struct stubs *stubs);

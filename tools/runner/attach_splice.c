@@ -41,7 +41,6 @@ static void gather(const struct attacher *attacher, struct stub_set *set)
 		source->common_words |= prog->once < ONCE_A_BLOCK ? prog->context_words : 0;
 		source->every_lane |= prog->once == ONCE_A_THREAD;
 	}
-	set->stubs.table_size = table_size(attacher->obj);
 }
 
 static int compile(struct attacher *attacher, struct stubs *stubs, const struct load *load)
@@ -167,18 +166,33 @@ static struct kernel_figures figures_of(const struct cubin *cubin, const struct 
 
 static void splice_one(struct patched_module *record, const struct module *module,
 		       struct cubin *cubin, const struct cubin_kernel *code,
-		       const struct splice *splice)
+		       const struct splice *splice, struct stub_data data)
 {
 	char *missed = splice->wants_accesses ? xasprintf(NEEDS_PTX, module->why_no_ptx) : NULL;
 	struct kernel_cost *cost = &splice->kernel->cost;
 
 	cost->bare = figures_of(cubin, code);
-	splice_kernel(cubin, code, splice->stubs, splice->kernel->id);
+	splice_kernel(cubin, code, splice->stubs, data, splice->kernel->id);
 	cost->probed = figures_of(cubin, code);
 	record->is_spliced = true;
 	module_add_kernel(record, splice->kernel, missed);
 	splice->kernel->spliced = true;
 	free(missed);
+}
+
+static struct blob splice_planned(struct attacher *attacher, struct patched_module *record,
+				  const struct module *module, struct cubin *cubin,
+				  const struct splice *splices)
+{
+	struct stub_data data;
+	int err = stubs_add_data(cubin, table_size(attacher->obj), &attacher->literals, &data);
+
+	for (size_t i = 0; i < cubin->kernels.count; i++)
+		if (splices[i].stubs && err)
+			kernel_set_why_no_splice(splices[i].kernel, gpumap_last_error());
+		else if (splices[i].stubs)
+			splice_one(record, module, cubin, &cubin->kernels.at[i], &splices[i], data);
+	return err ? (struct blob){ 0 } : cubin_write(cubin);
 }
 
 static struct blob splice_all(struct attacher *attacher, struct patched_module *record,
@@ -204,14 +218,8 @@ static struct blob splice_all(struct attacher *attacher, struct patched_module *
 		all &= !err;
 		any |= !err && splices[i].wants_stubs;
 	}
-	if (any && (all || !has_ptx)) {
-		for (size_t i = 0; i < cubin->kernels.count; i++)
-			if (splices[i].stubs)
-				splice_one(record, module, cubin, &cubin->kernels.at[i],
-					   &splices[i]);
-		if (!stubs_add_constants(cubin, table_size(attacher->obj), &attacher->literals))
-			file = cubin_write(cubin);
-	}
+	if (any && (all || !has_ptx))
+		file = splice_planned(attacher, record, module, cubin, splices);
 	free(splices);
 	return file;
 }

@@ -19,6 +19,9 @@
 #define ROUNDS 24
 #define LONGEST_NS 60000000000ULL
 #define PROGRAMS 0x500000003ULL
+/* Before sm_90, the second does not fit in an instruction, so it tries the literals. */
+#define FACTOR 0x5851f42d4c957f2dULL
+#define ADDEND 0x14057b7ef767814fULL
 #define KERNEL_ID 0x100000007ULL
 
 /*
@@ -80,21 +83,24 @@ static char *entry_code(void)
 }
 
 /*
- * After a loop that parts the lanes and yields, counts the thread, and adds the words that it has kept and
- * the second argument to the sum.
+ * After a loop that parts the lanes and yields, counts the thread, and adds the words that it has kept,
+ * the second argument and a number of its own to the sum.
  */
 static char *exit_code(bool every_lane)
 {
 	return xasprintf(
-		"\t.reg .b64 %%to, %%word; .reg .b32 %%lane, %%turns; .reg .pred %%p;\n"
+		"\t.reg .b64 %%to, %%word, %%own; .reg .b32 %%lane, %%turns; .reg .pred %%p;\n"
 		"\tld.const.b64 %%to, [" GPUMAP_TABLE_SYMBOL
 		"]; mov.u32 %%lane, %%laneid; and.b32 %%turns, %%lane, 3;\n"
 		"$poll:\tld.volatile.global.b64 %%word, [%%to+16]; add.u64 %%to, %%to, %%word; nanosleep.u32 20;\n"
 		"\tsetp.ne.u32 %%p, %%turns, 0; sub.u32 %%turns, %%turns, 1; @%%p bra $poll;\n"
-		"\tadd.u64 %%word, %%gm_ctx%zu, %%gm_ctx%zu; setp.lt.u32 %%p, %%lane, %d;\n"
+		"\tcvt.u64.u32 %%own, %%lane; mad.lo.u64 %%own, %%own, %llu, %llu;\n"
+		"\tadd.u64 %%word, %%gm_ctx%zu, %%gm_ctx%zu;\n"
+		"\tsetp.lt.u32 %%p, %%lane, %d; @%%p red.global.add.u64 [%%to+8], %%own;\n"
 		"\t@%%p red.global.add.u64 [%%to], 1; @%%p red.global.add.u64 [%%to+8], %%word;\n"
 		"\tmov.u32 %%lane, %%tid.x; setp.eq.u32 %%p, %%lane, 0; @%%p red.global.add.u64 [%%to+8], %%gm_ctx%zu;\n",
-		WORD_OF(keep), WORD_OF(args) + 1, every_lane ? 32 : 1, WORD_OF(keep[1]));
+		FACTOR, ADDEND, WORD_OF(keep), WORD_OF(args) + 1, every_lane ? 32 : 1,
+		WORD_OF(keep[1]));
 }
 
 static int jit_compile(const char *ptx, struct blob *cubin)
@@ -128,12 +134,12 @@ static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, str
 					  every_lane, at_exit },
 		.max_registers = FEWEST_REGISTERS,
 		.timed_for = PROGRAMS,
-		.table_size = sizeof(struct gpumap_timed_table),
 	};
 	char *ptx = stubs_ptx(&stubs, sm);
 	struct literals literals = { 0 };
 	struct blob code = { 0 };
 	struct cubin cubin;
+	struct stub_data data;
 	int err = cubin_read(&cubin, bare) ?: splice_check_cubin(&cubin);
 
 	if (!err && cubin.kernels.count != 1)
@@ -143,9 +149,9 @@ static int splice_sample(struct blob bare, unsigned int sm, bool every_lane, str
 	if (!err)
 		err = jit_compile(ptx, &code) ?: stubs_load(&stubs, code, &literals);
 	if (!err)
-		err = stubs_add_constants(&cubin, stubs.table_size, &literals);
+		err = stubs_add_data(&cubin, sizeof(struct gpumap_timed_table), &literals, &data);
 	if (!err) {
-		splice_kernel(&cubin, cubin.kernels.at, &stubs, KERNEL_ID);
+		splice_kernel(&cubin, cubin.kernels.at, &stubs, data, KERNEL_ID);
 		*spliced = cubin_write(&cubin);
 		err = spliced->data ? 0 : -EINVAL;
 	}
@@ -216,7 +222,7 @@ static int judge(const struct results *results, bool every_lane)
 
 		wrong += results->out[thread] != expected_of(thread);
 		threads += every_lane || !lane;
-		sum += every_lane || !lane ? KERNEL_ID + lane + ROUNDS : 0;
+		sum += every_lane || !lane ? KERNEL_ID + lane + ROUNDS + lane * FACTOR + ADDEND : 0;
 	}
 	if (wrong)
 		return gpumap_fail(EIO, "%zu of its %d results are wrong", wrong, THREADS);
