@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * While the agent's work lasts, the program's threads stay out of the driver for a tenth of the time.
- * With a full queue that costs them nothing. Work that is not held up is mostly over before a pause.
+ * While the agent's work lasts, the program's threads stay out of the driver for a tenth of the time
+ * that they have spent in it. With a full queue that costs them nothing, and otherwise their calls are short.
  */
 #include <unistd.h>
 
@@ -14,7 +14,8 @@
 #define NAP_US 100
 
 unsigned int threads_at_work;
-static uint64_t turn_starts_ns; /* the program's; in the future during a pause */
+static uint64_t turn_ns; /* that the program's calls have taken since the last pause */
+static uint64_t pause_ends_ns;
 
 static void forget_all(void)
 {
@@ -28,8 +29,7 @@ static __attribute__((constructor)) void watch_forks(void)
 
 void own_work_begin(void)
 {
-	__atomic_store_n(&turn_starts_ns, gpumap_clock_ns(), __ATOMIC_RELAXED);
-	__atomic_fetch_add(&threads_at_work, 1, __ATOMIC_RELEASE);
+	__atomic_fetch_add(&threads_at_work, 1, __ATOMIC_RELAXED);
 }
 
 void own_work_end(void)
@@ -37,15 +37,23 @@ void own_work_end(void)
 	__atomic_fetch_sub(&threads_at_work, 1, __ATOMIC_RELAXED);
 }
 
-void pause_if_due(void)
+uint64_t await_pause_end(void)
 {
-	uint64_t starts = __atomic_load_n(&turn_starts_ns, __ATOMIC_RELAXED);
-	uint64_t now = gpumap_clock_ns(), turn = now - starts;
-
-	if (now >= starts + SHORTEST_TURN_NS) {
-		starts = now + (turn < LONGEST_TURN_NS ? turn : LONGEST_TURN_NS) / TURN_TO_PAUSE;
-		__atomic_store_n(&turn_starts_ns, starts, __ATOMIC_RELAXED);
-	}
-	while (gpumap_clock_ns() < starts && __atomic_load_n(&threads_at_work, __ATOMIC_RELAXED))
+	while (gpumap_clock_ns() < __atomic_load_n(&pause_ends_ns, __ATOMIC_RELAXED) &&
+	       __atomic_load_n(&threads_at_work, __ATOMIC_RELAXED))
 		usleep(NAP_US);
+	return gpumap_clock_ns();
+}
+
+void pause_if_due(uint64_t called_ns)
+{
+	uint64_t now = gpumap_clock_ns();
+	uint64_t turn = __atomic_add_fetch(&turn_ns, now - called_ns, __ATOMIC_RELAXED);
+
+	if (turn < SHORTEST_TURN_NS)
+		return;
+	if (turn > LONGEST_TURN_NS)
+		turn = LONGEST_TURN_NS;
+	__atomic_store_n(&turn_ns, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&pause_ends_ns, now + turn / TURN_TO_PAUSE, __ATOMIC_RELAXED);
 }

@@ -270,7 +270,7 @@ static int close_bracket(struct bracket *bracket, int result)
 	})
 
 #define LAUNCHED(described, stream, call) \
-	(give_way(), passes_through(function, stream) ? call : BRACKETED(described, stream, call))
+	GIVING_WAY(passes_through(function, stream) ? call : BRACKETED(described, stream, call))
 
 /* @usual is the stream that NULL stands for. */
 #define LAUNCH_HOOKS(suffix, first, usual)                                                        \
@@ -298,9 +298,8 @@ static int close_bracket(struct bracket *bracket, int result)
 	{                                                                                         \
 		void *function = graph;                                                           \
                                                                                                   \
-		give_way();                                                                       \
-		return BRACKETED(NULL, stream ? stream : usual,                                   \
-				 REAL(cuGraphLaunch##suffix, graph, stream));                     \
+		return GIVING_WAY(BRACKETED(NULL, stream ? stream : usual,                        \
+					    REAL(cuGraphLaunch##suffix, graph, stream)));         \
 	}
 
 LAUNCH_HOOKS(, 4000, NULL)

@@ -2,7 +2,6 @@
 /* Threads that work on one stream take turns, in the order in which they come. */
 #include <time.h>
 
-#include "fairness.h"
 #include "hooks.h"
 #include "standby/standby.h"
 #include "stream.h"
@@ -138,11 +137,8 @@ static bool take_for_copy(struct turn *turn, void *stream)
 
 bool turn_take_for_copy(struct turn *turn, void *stream)
 {
-	bool is_visited, taken;
+	bool is_visited = visit_glance(), taken = take_for_copy(turn, stream);
 
-	give_way();
-	is_visited = visit_glance();
-	taken = take_for_copy(turn, stream);
 	if (is_visited)
 		visit_leave();
 	return taken;

@@ -5,6 +5,7 @@
  * Whatever its memory, a copy must also stay out of the time of another thread's kernel.
  */
 #include "copy.h"
+#include "tools/agent/fairness.h"
 #include "tools/agent/stream.h"
 
 struct cuda_copy_2d {
@@ -83,7 +84,7 @@ static __attribute__((noinline)) void record_copy(struct call_time time, void *s
 }
 
 #define COPY_CALL(kind, stream, description, expression) \
-	RECORDING(kind, expression, record_copy(time_, stream, description))
+	GIVING_WAY(RECORDING(kind, expression, record_copy(time_, stream, description)))
 
 /* @null_stream is what a stream of NULL stands for. */
 #define ASYNC_HOOK(name, suffix, since, null_stream, kind, params, args, description)            \
@@ -179,27 +180,28 @@ static void record_3d_batch(struct call_time time, void *stream, const struct cu
 }
 
 /* CUDA 12.8's calls have one more parameter. */
-#define BATCH_HOOKS(suffix, since, null_stream, failed_param, failed_arg)                       \
-	HOOK(cuMemcpyBatchAsync, suffix, since, uint64_t *to, uint64_t *from, size_t *sizes,    \
-	     size_t count, void *attributes, size_t *indexes, size_t attribute_count,           \
-	     UNWRAP failed_param void *stream)                                                  \
-	{                                                                                       \
-		return RECORDING(                                                               \
-			GPU_COPY,                                                               \
-			COPY_IN_TURN(stream ?: (null_stream),                                   \
-				     REAL(cuMemcpyBatchAsync##suffix, to, from, sizes, count,   \
-					  attributes, indexes, attribute_count,                 \
-					  UNWRAP failed_arg stream)),                           \
-			record_batch(time_, stream ?: (null_stream), to, from, sizes, count));  \
-	}                                                                                       \
-	HOOK(cuMemcpy3DBatchAsync, suffix, since, size_t count, struct cuda_batched_3d *list,   \
-	     UNWRAP failed_param uint64_t flags, void *stream)                                  \
-	{                                                                                       \
-		return RECORDING(GPU_COPY,                                                      \
-				 COPY_IN_TURN(stream ?: (null_stream),                          \
-					      REAL(cuMemcpy3DBatchAsync##suffix, count, list,   \
-						   UNWRAP failed_arg flags, stream)),           \
-				 record_3d_batch(time_, stream ?: (null_stream), list, count)); \
+#define BATCH_HOOKS(suffix, since, null_stream, failed_param, failed_arg)                         \
+	HOOK(cuMemcpyBatchAsync, suffix, since, uint64_t *to, uint64_t *from, size_t *sizes,      \
+	     size_t count, void *attributes, size_t *indexes, size_t attribute_count,             \
+	     UNWRAP failed_param void *stream)                                                    \
+	{                                                                                         \
+		return GIVING_WAY(RECORDING(                                                      \
+			GPU_COPY,                                                                 \
+			COPY_IN_TURN(stream ?: (null_stream),                                     \
+				     REAL(cuMemcpyBatchAsync##suffix, to, from, sizes, count,     \
+					  attributes, indexes, attribute_count,                   \
+					  UNWRAP failed_arg stream)),                             \
+			record_batch(time_, stream ?: (null_stream), to, from, sizes, count)));   \
+	}                                                                                         \
+	HOOK(cuMemcpy3DBatchAsync, suffix, since, size_t count, struct cuda_batched_3d *list,     \
+	     UNWRAP failed_param uint64_t flags, void *stream)                                    \
+	{                                                                                         \
+		return GIVING_WAY(                                                                \
+			RECORDING(GPU_COPY,                                                       \
+				  COPY_IN_TURN(stream ?: (null_stream),                           \
+					       REAL(cuMemcpy3DBatchAsync##suffix, count, list,    \
+						    UNWRAP failed_arg flags, stream)),            \
+				  record_3d_batch(time_, stream ?: (null_stream), list, count))); \
 	}
 
 #define MEMSET_HOOKS(bits)                                                                       \
