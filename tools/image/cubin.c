@@ -127,6 +127,16 @@ const char *cubin_symbol_name(const struct cubin *cubin, const Elf64_Sym *symbol
 	return symbol->st_name < names->header.sh_size ? (char *)names->data + symbol->st_name : "";
 }
 
+bool cubin_has_symbol(const struct cubin *cubin, const char *name)
+{
+	const Elf64_Sym *symbol;
+
+	for (size_t i = 0; (symbol = cubin_symbol(cubin, i)); i++)
+		if (!strcmp(cubin_symbol_name(cubin, symbol), name))
+			return true;
+	return false;
+}
+
 static int find_kernels(struct cubin *cubin)
 {
 	const struct cubin_section *names = cubin->symbols ? symbol_names(cubin) : NULL;
@@ -293,17 +303,14 @@ int cubin_add_variable(struct cubin *cubin, const char *name, size_t size)
 {
 	struct cubin_section *data =
 		need_data_section(cubin, ".nv.global.init", SHF_ALLOC | SHF_WRITE);
-	struct cubin_section *symbols = &cubin->sections.at[cubin->symbols],
-			     *names = symbol_names(cubin);
+	struct cubin_section *symbols = &cubin->sections.at[cubin->symbols];
 	Elf64_Sym symbol = { .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT), .st_size = size };
 
 	if (!data || symbols->header.sh_size % sizeof(symbol))
 		return damaged("its variables or its symbols are wrong");
-	if (memmem(names->data, names->header.sh_size, name, strlen(name) + 1))
-		return gpumap_fail(EEXIST, "its cubin already has %s", name);
 	symbol.st_shndx = data - cubin->sections.at;
 	symbol.st_value = append(data, NULL, size, CACHE_LINE);
-	symbol.st_name = extend(names, name, strlen(name) + 1);
+	symbol.st_name = extend(symbol_names(cubin), name, strlen(name) + 1);
 	return (int)(extend(symbols, &symbol, sizeof(symbol)) / sizeof(symbol));
 }
 

@@ -79,6 +79,7 @@ struct blob cubin_write(const struct cubin *cubin);
 Elf64_Sym *cubin_symbol(const struct cubin *cubin, size_t index);
 /* Empty if it has none. */
 const char *cubin_symbol_name(const struct cubin *cubin, const Elf64_Sym *symbol);
+bool cubin_has_symbol(const struct cubin *cubin, const char *name);
 /* Takes @data over. */
 void cubin_replace(struct cubin *cubin, size_t section, void *data, size_t size);
 /* Adds a __device__ variable of zeroes. Returns its symbol, or a negative errno. */

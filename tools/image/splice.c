@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <gpumap/probe_layout.h>
+
 #include "context.h"
 #include "splice.h"
 
@@ -93,6 +95,8 @@ int splice_check_cubin(const struct cubin *cubin)
 			return gpumap_fail(
 				ENOTSUP,
 				"the driver may make its machine code anew, from a section that gpumap cannot read");
+	if (cubin_has_symbol(cubin, GPUMAP_TABLE_SYMBOL))
+		return gpumap_fail(EEXIST, "its cubin already has " GPUMAP_TABLE_SYMBOL);
 	return 0;
 }
 
@@ -273,17 +277,19 @@ static void redirect_exits(struct sass_code *code, size_t first, size_t end, siz
 			sass_make_branch(code, i, target);
 }
 
-/*
- * Each launch finds the caches empty. So the kernel's parameters are fetched while the entry waits for
- * the stack's top, and what the exits will read while the kernel works.
- */
-static void prefetch(struct splicer *s)
+/* Each launch finds the caches empty. So these are fetched while the entry waits for the stack's top. */
+static void prefetch_params(struct splicer *s)
 {
-	uint64_t sectors = stubs_exit_sectors(s->stubs);
-
 	sass_prefetch_constant(&s->code, SASS_STACK_TOP);
 	if (find_param(s, 0).size)
 		sass_prefetch_constant(&s->code, find_param(s, 0).offset);
+}
+
+/* What the exits will read. compute-sanitizer checks these loads, so the stack pointer must be set. */
+static void prefetch_table(struct splicer *s)
+{
+	uint64_t sectors = stubs_exit_sectors(s->stubs);
+
 	if (sectors)
 		put_table_address(s, VALUE);
 	for_each_bit(sector, sectors)
@@ -322,8 +328,9 @@ static void put_entry(struct splicer *s, size_t start)
 	bool goes_deeper = stub->stack || (stub->source.code && stubs_home_bytes(s->stubs) > kept);
 
 	sass_make_branch(&s->code, start, s->code.count);
-	prefetch(s);
+	prefetch_params(s);
 	fill_home(s, STUB_ENTRY, goes_deeper ? s->home : kept);
+	prefetch_table(s);
 	if (stub->source.code)
 		put_entry_stub(s);
 	if (goes_deeper)

@@ -10,7 +10,7 @@
 #define GPUMAP_MAX_MAPS 64
 
 /*
- * A constant variable of each patched module, filled for each context. All addresses reach a probe
+ * A variable of each patched module, filled for each context. All addresses reach a probe
  * through it, so the PTX is the same from run to run. While it is zero, probes return at once.
  */
 struct gpumap_table {
