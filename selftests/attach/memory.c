@@ -222,6 +222,7 @@ static void write_probe(const char *body)
 
 TEST_F_TIMEOUT(text, a_jump_back_goes_in_line_unless_it_makes_a_loop, SLOW)
 {
+	NEED_CLANG();
 	write_probe(
 		"for (volatile __u64 at = ctx->address; at & 4; at >>= 1) __sync_fetch_and_add(&sum, 1);");
 	EXPECT_HAS(shell("gpumap ptx $TMP/p.bpf.c add.ptx").out, "call __gpumap_access");
@@ -234,10 +235,12 @@ TEST_F_TIMEOUT(text, a_jump_back_goes_in_line_unless_it_makes_a_loop, SLOW)
 /* Such a probe could tell that a key was there before it added it. */
 TEST_F_TIMEOUT(text, a_hash_that_is_also_looked_up_is_searched, SLOW)
 {
-	struct outcome o = shell(
+	struct outcome o;
+
+	NEED_CLANG();
+	o = shell(
 		"sed 's/^.return add(GPU_LOAD, 100)/return !bpf_map_lookup_elem(\\&counts, \\&(__u32){ 1 })/' "
 		"cells.bpf.c >$TMP/p.bpf.c; gpumap ptx $TMP/p.bpf.c add.ptx");
-
 	EXPECT_HAS(o.out, "call __gpumap_access");
 	EXPECT_FALSE(strstr(shell("gpumap ptx cells.bpf.o add.ptx").out, "call __gpumap_access"));
 }

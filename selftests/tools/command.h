@@ -25,4 +25,10 @@
 	}
 #define EXEC (variant->on_gpu ? "gpumap exec --json" : "gpumap exec --json --cpu")
 
+#define NEED_CLANG()                                            \
+	do {                                                    \
+		if (shell("command -v ${CLANG:-clang}").status) \
+			SKIP(return, "needs clang");            \
+	} while (0)
+
 #endif

@@ -13,11 +13,6 @@ static struct outcome with_probe(const char *command, const char *text)
 }
 
 #define PROBE_H "#include <gpumap/probe.h>\n"
-#define NEED_CLANG()                                            \
-	do {                                                    \
-		if (shell("command -v ${CLANG:-clang}").status) \
-			SKIP(return, "needs clang");            \
-	} while (0)
 #define TAKING(parameters) \
 	PROBE_H "SEC(\"kprobe/k\") int GPU_PROBE(p, " parameters ") { return 0; }"
 
